@@ -1,0 +1,1 @@
+"""The `kernwatch` command. Private: use the commands, not these modules."""

@@ -1,0 +1,11 @@
+"""How a command gives up."""
+
+from typing import NoReturn
+
+import typer
+
+
+def refuse(message: str) -> NoReturn:
+    """A bad call, or nothing could be done: exit 2."""
+    typer.echo(f"kernwatch: {message}", err=True)
+    raise typer.Exit(2)

@@ -1,0 +1,126 @@
+"""The description of one launch: its source, how to build it, and its arguments."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+StrPath = str | PathLike[str]
+
+
+def _require_count(what: str, value: Any, least: int) -> None:
+    if not hasattr(value, "__index__") or operator.index(value) < least:
+        raise ValueError(f"{what} must be a whole number of at least {least}, not {value!r}")
+
+
+def _require_list(what: str, value: object) -> None:
+    if not isinstance(value, list | tuple):
+        raise TypeError(f"{what} must be a list, not {value!r}")
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Device memory that holds the input or expected output called `name`. A name that is both is updated in place."""
+
+    name: str
+    _: KW_ONLY
+    offset: int = 0
+    """Bytes from a page-aligned start."""
+    pack: Callable[[Array], Array] | None = None
+    """From the logical array to this variant's layout. Not timed."""
+    unpack: Callable[[Array], Array] | None = None
+    """From an output in this variant's layout (the dtype and shape that `pack` gives) back to the logical array."""
+
+    def __post_init__(self) -> None:
+        _require_count(f"the offset of Buffer({self.name!r})", self.offset, 0)
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """Guarded device memory for use between launches. It starts as garbage and is never compared."""
+
+    name: str
+    nbytes: int
+
+    def __post_init__(self) -> None:
+        _require_count(f"the size of Scratch({self.name!r})", self.nbytes, 1)
+
+
+@dataclass(frozen=True)
+class Local:
+    """Group-local memory sized at launch: a `__local` argument in OpenCL, `extern __shared__` in CUDA."""
+
+    nbytes: int
+
+    def __post_init__(self) -> None:
+        _require_count("the size of Local", self.nbytes, 1)
+
+
+@dataclass(frozen=True)
+class Build:
+    """A command that makes a kernel's source, libraries or compiler. It runs in the benchmark's folder of each commit.
+
+    A string goes to `sh -c`; a list is run as it is. What it leads to is cached by commit, or by the contents of
+    `inputs` (files, folders or globs) where those are given.
+    """
+
+    command: str | Sequence[str]
+    _: KW_ONLY
+    inputs: Sequence[StrPath] = ()
+    timeout: float = 1800
+
+    def __post_init__(self) -> None:
+        _require_list("the inputs of Build", self.inputs)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One launch. Paths start at the benchmark's folder, and the source's suffix says what it is."""
+
+    source: StrPath
+    _: KW_ONLY
+    entry: str = "main"
+    args: Sequence[Buffer | Scratch | Local | np.generic] = ()
+    groups: Sequence[int] = (1,)
+    """The number of groups in one to three dimensions. Not used by `c`."""
+    group_size: Sequence[int] | None = None
+    """Needed by `opencl` and `cuda`. A Vulkan shader declares its own."""
+    defines: Mapping[str, object] = field(default_factory=dict)
+    include: Sequence[StrPath] = ()
+    flags: Sequence[str] = ()
+    compiler: StrPath | None = None
+    """For `c` and `vulkan`: a program on PATH, or a path to one."""
+    link: Sequence[StrPath] = ()
+    """For `c`: more sources, objects, archives or shared libraries."""
+    constants: Mapping[int, np.generic] | Mapping[str, np.generic | Array] = field(default_factory=dict)
+    """For `vulkan`, specialization constants by id; for `cuda`, the contents of `__constant__` symbols by name."""
+    build: Build | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("args", "groups", "include", "flags", "link"):
+            _require_list(f"Kernel's {name}", getattr(self, name))
+        for position, arg in enumerate(self.args):
+            if not isinstance(arg, Buffer | Scratch | Local | np.generic):
+                raise TypeError(
+                    f"args[{position}] is a Python {type(arg).__name__}, whose size on the device is unknown: "
+                    "give a NumPy scalar such as np.int32(...), or Buffer(name) for an array"
+                )
+        for key, value in self.constants.items():
+            if not isinstance(value, np.generic | np.ndarray):
+                raise TypeError(f"constants[{key!r}] must be a NumPy value such as np.int32(...), not {value!r}")
+        self._require_grid("groups", self.groups)
+        if self.group_size is not None:
+            _require_list("Kernel's group_size", self.group_size)
+            self._require_grid("group_size", self.group_size)
+
+    @staticmethod
+    def _require_grid(name: str, sizes: Sequence[int]) -> None:
+        if not 1 <= len(sizes) <= 3:
+            raise ValueError(f"{name} must have one to three dimensions, not {len(sizes)}")
+        for size in sizes:
+            _require_count(f"each size in {name}", size, 1)

@@ -1,0 +1,5 @@
+"""Reports: the models that `--json` and the REST API give, their statistics and their rendering. No I/O."""
+
+from kernwatch.reports.models import Report, Result
+
+__all__ = ["Report", "Result"]

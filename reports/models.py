@@ -1,0 +1,196 @@
+"""The report and its parts, as they are printed, sent and stored."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt
+
+Backend = Literal["c", "opencl", "vulkan", "cuda"]
+Status = Literal["ok", "wrong", "build_failed", "crashed", "timed_out", "unsupported"]
+Verdict = Literal["slower", "faster", "same", "inconclusive", "added", "removed", "workload_changed"]
+Cache = Literal["warm", "cold"]
+
+FAILURES: frozenset[Status] = frozenset({"wrong", "build_failed", "crashed", "timed_out"})
+
+MAX_NAME = 200
+MAX_MESSAGE = 8_000
+MAX_DIFF = 20_000
+MAX_SAMPLES = 10_000
+
+
+def _storable(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("must not contain a NUL character")
+    return text
+
+
+Name = Annotated[str, Field(max_length=MAX_NAME), AfterValidator(_storable)]
+Message = Annotated[str, Field(max_length=MAX_MESSAGE), AfterValidator(_storable)]
+Value = StrictBool | StrictInt | StrictFloat | Name
+Values = Annotated[dict[Name, Value], Field(max_length=32)]
+Nanoseconds = Annotated[float, Field(gt=0)]
+Count = Annotated[int, Field(ge=0, lt=2**62)]
+
+
+def label(values: Mapping[str, Value]) -> str:
+    """A case or variant as people read it and as filters spell it: `n=64,unroll=4`."""
+    return ",".join(f"{name}={value}" for name, value in values.items())
+
+
+def clip(text: str, limit: int = MAX_MESSAGE) -> str:
+    """Any program's output, made fit for a `Message`."""
+    text = text.replace("\0", "").encode(errors="replace").decode()
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+class Model(BaseModel):
+    """Immutable, finite, and tolerant of fields that a later version adds."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True)
+
+
+class Ceilings(Model):
+    """The best that a device was measured to do."""
+
+    gb_per_s: float | None = None
+    """Bytes read and written by a copy too large for the caches."""
+    gflop_per_s: float | None = None
+    """32-bit multiply-adds, each counted as two operations."""
+    launch_floor_ns: float | None = None
+    """The time reported for a kernel that does nothing."""
+
+
+class Device(Model):
+    """One backend on one piece of hardware."""
+
+    backend: Backend
+    name: Name
+    """The model, such as `NVIDIA H100 80GB HBM3`. Identical hardware has one name."""
+    hardware: Name
+    """Which piece of its host this is: `cpu`, or `gpu-` and a UUID or bus address. Backends agree on it."""
+    driver: Name = ""
+    compiler: Name = ""
+    ceilings: Ceilings | None = None
+
+
+class BuildCost(Model):
+    """What it took to build a variant. A figure that the toolchain does not truly report is null."""
+
+    time_ns: float | None = None
+    """With caches off, including what the driver compiles at the first launch."""
+    code_bytes: Count | None = None
+    registers: Count | None = None
+    spill_bytes: Count | None = None
+    shared_bytes: Count | None = None
+
+
+class Conditions(Model):
+    """The state of the hardware while it was timed, where it can be read."""
+
+    clock_mhz: float | None = None
+    load: float | None = None
+    """The host's one-minute load average."""
+    throttled: bool | None = None
+
+
+class Result(Model):
+    """One variant, case and device: head's measurement and, where there is one, its comparison.
+
+    Fields named `base_…` describe what head was compared with: the base commit's kernel, or in a report with no base
+    commit, the baseline variant.
+    """
+
+    benchmark: Name
+    case: Values
+    variant: Values
+    backend: Backend
+    device: Name
+    cache: Cache = "warm"
+
+    status: Status | None
+    """Head's. Null only where head has no such kernel (`removed`)."""
+    message: Message | None = None
+    time_ns: Nanoseconds | None = None
+
+    verdict: Verdict | None = None
+    change: float | None = None
+    """New time ÷ old time − 1."""
+    interval: tuple[float, float] | None = None
+    """The change's 95% interval, valid under the stopping rule."""
+    threshold: float | None = None
+    """The smallest change that counts, as a fraction."""
+    detectable: float | None = None
+    """The smallest change that this comparison could have flagged, given its noise."""
+    identical: bool = False
+    """Both sides have the same code, launch and inputs."""
+
+    base_status: Status | None = None
+    base_message: Message | None = None
+    base_time_ns: Nanoseconds | None = None
+    base_variant: Values | None = None
+
+    build: BuildCost | None = None
+    base_build: BuildCost | None = None
+    code_diff: Annotated[str, Field(max_length=MAX_DIFF), AfterValidator(_storable)] | None = None
+    """A unified diff of the generated code, from base to head, where the toolchain gives text."""
+
+    gb_per_s: float | None = None
+    gflop_per_s: float | None = None
+    workload: Name | None = None
+    """A fingerprint of the inputs, for marking a history. Verdicts never rest on it."""
+    check_changed: bool = False
+    """Head's tolerance or check function differs from base's."""
+    notes: Annotated[list[Message], Field(max_length=20)] = []
+    """Reasons to read the figures with care."""
+    conditions: Conditions | None = None
+    measuring_s: float | None = None
+    """Wall time spent in the timing step, loading and checking included."""
+
+    samples_ns: Annotated[list[float], Field(max_length=MAX_SAMPLES)] = []
+    """Time per launch of each sample. Equal positions in `base_samples_ns` were taken as a pair."""
+    base_samples_ns: Annotated[list[float], Field(max_length=MAX_SAMPLES)] = []
+    block_sizes: Annotated[list[Count], Field(max_length=MAX_SAMPLES)] = []
+    """How many consecutive samples belong to each block."""
+
+    @property
+    def failed(self) -> bool:
+        return self.status in FAILURES
+
+    @property
+    def newly_failing(self) -> bool:
+        """Head has stopped being `ok`, or brings a new kernel that fails."""
+        if self.base_status == "ok":
+            return self.status not in ("ok", None)
+        return self.failed and self.base_status not in FAILURES
+
+    @property
+    def undecided(self) -> bool:
+        return self.verdict in ("inconclusive", "workload_changed")
+
+
+class Gap(Model):
+    """Something that was asked for and not measured."""
+
+    reason: Message
+    benchmark: Name | None = None
+    backend: Backend | None = None
+    device: Name | None = None
+    error: bool = False
+    """The benchmark itself is at fault, as with a mistake in head's `bench.py`. Otherwise a device was missing."""
+
+
+class Commit(Model):
+    sha: Name | None
+    """Null for a working tree."""
+    subject: Message = ""
+
+
+class Report(Model):
+    """All results of a job or of a local run."""
+
+    version: Literal[1] = 1
+    head: Commit | None = None
+    base: Commit | None = None
+    results: list[Result]
+    devices: list[Device] = []
+    gaps: list[Gap] = []
