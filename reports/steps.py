@@ -1,0 +1,228 @@
+"""Steps in a series of unpaired measurements.
+
+Ranks propose the steps, because they mean the same under any noise, and a spike is only one rank. A proposal is then
+kept if it explains the values better than a level that wanders by itself, which is what a drifting machine looks like.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+MIN_RUN = 3
+"""Points at a new level before it is a level. Fewer are a spike."""
+WINDOW = 200
+"""Points examined together, which keeps the work linear and the estimate of noise local."""
+MARGIN = 40
+"""Points at a window's inner edges that only give context: the next window answers for them."""
+LEVEL_POINTS = 30
+"""Points either side of a step that give its levels."""
+
+# Evidence is minus the logarithm of a probability. The bars allow for the number of places that are tried.
+SPLIT_EVIDENCE = 8.0
+BUMP_EVIDENCE = 11.0
+STEP_COST = 5.0
+"""The log-likelihood that a step must add to the best wandering level."""
+WANDER_COST = 2.0
+"""What wandering must add before it is believed."""
+WANDERING_STEP_COST = 10.0
+PATIENCE = 3
+"""Steps hide each other, so this many that don't pay are added before giving up."""
+WANDER = np.array([0, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 30])
+"""Variances of the level's move per point, over the variance of the noise."""
+
+_LOG_FACTORIAL = np.concatenate([[0.0], np.cumsum(np.log(np.arange(1, WINDOW + 1)))])
+
+
+@dataclass(frozen=True)
+class Step:
+    index: int
+    """The first point after the step."""
+    before: float
+    after: float
+
+    @property
+    def change(self) -> float:
+        """The step as a fraction of the level before it. From a level of zero it is ±1."""
+        return (self.after - self.before) / (abs(self.before) or abs(self.after))
+
+
+def find_steps(values: Sequence[float] | Floats, *, threshold: float = 0.01) -> list[Step]:
+    """The lasting changes of level in finite `values` that exceed `threshold`, oldest first."""
+    points = np.asarray(values, dtype=np.float64)
+    count = len(points)
+    if count < 2 * MIN_RUN:
+        return []
+    # Timing noise grows with the level, so logarithms make it even.
+    scaled = np.log(points) if points.min() > 0 else points / (np.abs(points).max() or 1)
+
+    cuts: list[int] = []
+    answered = 0
+    while answered < count:
+        start = max(0, min(answered - MARGIN, count - WINDOW))
+        end = count if start + WINDOW >= count else start + WINDOW - MARGIN
+        window = scaled[start : start + WINDOW]
+        # Two windows may place one step a little apart, so their shares overlap and the first one wins.
+        earliest = max(answered - MIN_RUN, cuts[-1] + MIN_RUN if cuts else 0)
+        if cuts and cuts[-1] >= answered - MIN_RUN:
+            earliest = cuts[-1] + 2 * MIN_RUN
+        found = _outlast_wander(window, _settle(window, _propose(window)))
+        cuts += [start + cut for cut in found if earliest <= start + cut < end + MIN_RUN]
+        answered = end
+
+    steps = []
+    for start, cut, end in zip([0, *cuts], cuts, [*cuts[1:], count], strict=False):
+        left, right = _sides(points[start:end], cut - start)
+        before, shift = _median(left), _shift(left, right)
+        if abs(shift) > threshold * abs(before):
+            steps.append(Step(cut, before, before + shift))
+    return steps
+
+
+def _median(values: Floats) -> float:
+    """Several times quicker than `np.median` on short arrays."""
+    ordered = np.sort(values, axis=None)
+    return float(ordered[ordered.size // 2] / 2 + ordered[(ordered.size - 1) // 2] / 2)
+
+
+def _sides(values: Floats, cut: int) -> tuple[Floats, Floats]:
+    return values[max(0, cut - LEVEL_POINTS) : cut], values[cut : cut + LEVEL_POINTS]
+
+
+def _shift(left: Floats, right: Floats) -> float:
+    """The Hodges-Lehmann estimate. A difference of medians would jump between the states of two-state noise."""
+    return _median(right[:, None] - left)
+
+
+def _rank_sums(values: Floats) -> Floats:
+    """Running sums of ranks, scaled to lie between 0 and 1. Ties share a rank."""
+    ordered = np.sort(values)
+    ranks = (ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")) / (2 * len(values))
+    return np.concatenate([[0.0], ranks.cumsum()])
+
+
+def _evidence(total: Floats, size: NDArray[np.intp], count: int) -> Floats:
+    """Against `size` ranks out of `count` adding up to `total` by chance."""
+    excess = np.abs(total - size / 2)
+    size = np.minimum(size, count - size)
+    z_squared = 12 * excess**2 * count / (size * (count - size))
+    # The normal tail is far too timid about a few points that beat all others; a sum of uniforms gives that tail.
+    uniform = _LOG_FACTORIAL[size] - size * np.log(size / 2 - excess)
+    evidence: Floats = np.maximum((z_squared + np.log1p(2 * np.pi * z_squared)) / 2, uniform)
+    return evidence
+
+
+def _best_split(sums: Floats) -> int | None:
+    count = len(sums) - 1
+    cuts = np.arange(MIN_RUN, count - MIN_RUN + 1)
+    evidence = _evidence(sums[cuts], cuts, count)
+    return int(cuts[evidence.argmax()]) if evidence.max() > SPLIT_EVIDENCE else None
+
+
+@lru_cache(maxsize=WINDOW)
+def _bumps(count: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Starts and lengths of the inner stretches worth trying."""
+    lengths = np.array([4, 6, 9, 13, 20, 30, 45, 70, 100])
+    starts, which = np.nonzero(np.arange(count)[:, None] + lengths <= count - 2 * MIN_RUN)
+    return starts + MIN_RUN, lengths[which]
+
+
+def _propose(values: Floats) -> list[int]:
+    """Binary segmentation, ranking each part afresh. A change that was reverted is cut out as a bump."""
+    count = len(values)
+    if count < 4 * MIN_RUN:
+        return []
+    sums = _rank_sums(values)
+    if (cut := _best_split(sums)) is not None:
+        cuts = [cut]
+    else:
+        starts, lengths = _bumps(count)
+        evidence = _evidence(sums[starts + lengths] - sums[starts], lengths, count)
+        best = evidence.argmax()
+        if evidence[best] <= BUMP_EVIDENCE:
+            return []
+        cuts = [int(starts[best]), int(starts[best] + lengths[best])]
+    inner = [start + cut for start, end in pairwise([0, *cuts, count]) for cut in _propose(values[start:end])]
+    return sorted(cuts + inner)
+
+
+def _settle(values: Floats, cuts: list[int]) -> list[int]:
+    """Moves each cut to its best place between its neighbours, and drops those that don't stand there."""
+    settled = [0]
+    for end in [*cuts[1:], len(values)][: len(cuts)]:
+        part = values[settled[-1] : end]
+        if len(part) >= 2 * MIN_RUN and (cut := _best_split(_rank_sums(part))) is not None:
+            settled.append(settled[-1] + _likeliest_place(part, cut))
+    return settled[1:]
+
+
+def _likeliest_place(values: Floats, cut: int) -> int:
+    """Ranks can be a few points out. This asks which side each nearby point resembles, given the noise as it is."""
+    left, right = _sides(values, cut)
+    shift = _shift(left, right)
+    noise = np.concatenate([left, right - shift])
+    width = max(_median(np.abs(noise[1:] - noise[:-1])) / 2, abs(shift) / 6)
+    if width == 0:
+        return cut
+    first, last = max(MIN_RUN, cut - 10), min(len(values) - MIN_RUN, cut + 10)
+    near = values[first:last, None]
+    as_left, as_right = ((1 + ((near - level - noise) / width) ** 2 / 4) ** -2.5 for level in (0, shift))
+    # The floor lets a spike resemble neither side.
+    leaning = np.log((as_left.sum(axis=1) + 0.01) / (as_right.sum(axis=1) + 0.01))
+    return first + int(np.concatenate([[0.0], leaning.cumsum()]).argmax())
+
+
+def _tame(values: Floats, cuts: list[int]) -> Floats:
+    """Pulls spikes in to the edge of the noise."""
+    levels = np.concatenate([np.full(len(part), _median(part)) for part in np.split(values, cuts)])
+    noise = np.sort(values - levels)
+    tail = max(1, len(values) // 20)
+    tamed: Floats = levels + np.clip(values - levels, noise[tail], noise[-1 - tail])
+    return tamed
+
+
+@lru_cache(maxsize=8)
+def _wander_model(moves: int) -> tuple[Floats, Floats, Floats]:
+    """Noise on a random walk has differences that the sine basis makes independent.
+
+    Gives that basis and, for each rate of wander, the differences' precisions and half their log-determinant.
+    """
+    order = np.arange(1, moves + 1)
+    angles = order * np.pi / (moves + 1)
+    variances = 2 - 2 * np.cos(angles) + WANDER[:, None]
+    return np.sin(np.outer(order, angles)) * np.sqrt(2 / (moves + 1)), 1 / variances, np.log(variances).sum(axis=1) / 2
+
+
+def _outlast_wander(values: Floats, cuts: list[int]) -> list[int]:
+    """Chooses the steps and the rate of wander together, by penalised likelihood, adding one step at a time."""
+    if not cuts:
+        return []
+    moves = np.diff(_tame(values, cuts))
+    basis, precisions, spread = _wander_model(len(moves))
+    # Row 0 is the data and each other row a step. `products` holds their inner products under each rate of wander.
+    rows = np.vstack([basis @ moves, basis[np.array(cuts) - 1]])
+    products = (rows * precisions[:, None]) @ rows.T
+    floor = products[-1, 0, 0] * 1e-6 + 1e-300
+    step_cost = np.where(WANDER > 0, WANDERING_STEP_COST, STEP_COST)
+    base_cost = spread + WANDER_COST * (WANDER > 0)
+
+    def cost(unexplained: Floats, steps: int) -> Floats:
+        costs = len(moves) / 2 * np.log(np.maximum(unexplained, floor)) + (base_cost + steps * step_cost)[:, None]
+        least: Floats = costs.min(axis=0)
+        return least
+
+    left, added = list(range(1, len(rows))), list[int]()
+    lowest, kept = cost(products[:, :1, 0], 0)[0], 0
+    while left and len(added) - kept <= PATIENCE:
+        costs = cost(products[:, :1, 0] - products[:, 0, left] ** 2 / products[:, left, left], len(added) + 1)
+        row = left.pop(int(costs.argmin()))
+        added.append(cuts[row - 1])
+        products = products - products[:, :, row, None] * products[:, None, row] / products[:, row, row, None, None]
+        if costs.min() < lowest:
+            lowest, kept = costs.min(), len(added)
+    return sorted(added[:kept])
