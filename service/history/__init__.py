@@ -1,0 +1,1 @@
+"""Series across commits, their alerts, and bisection."""

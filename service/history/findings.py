@@ -1,0 +1,148 @@
+"""What one series' evidence shows: its steps and its creep, and which of them have since been undone."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterable, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from kernwatch.reports.steps import find_steps
+from kernwatch.service.history.index import Link
+
+Kind = Literal["paired", "creep", "unpaired"]
+
+DEFAULT_THRESHOLD = 0.01
+# Standard errors by which a change that no single verdict backs must clear its threshold.
+Z_CREEP = 3.0
+# Two runs of one change differ by more than their intervals say, as code and memory land differently.
+REPEATABILITY = 0.25
+# A time is back once this little of the step remains.
+REMNANT = 0.1
+MIN_POINTS_FOR_NOISE = 8
+# The standard deviation of normal noise, per unit of its median absolute deviation.
+MAD_TO_SIGMA = 1.4826
+
+
+class Finding(NamedTuple):
+    """A change that happened after position `base`, and no later than `head`."""
+
+    kind: Kind
+    base: int
+    head: int
+    shift: float
+    """The log of the value after over the value before."""
+    variance: float
+    threshold: float
+    job_id: int | None = None
+
+
+def _decisive(links: Iterable[Link]) -> list[Link]:
+    """One link per pair of commits, shortest first within any span: the last run that reached a verdict."""
+    chosen: dict[tuple[int, int], Link] = {}
+    for link in sorted(links, key=lambda link: (link.verdict != "inconclusive", link.job_id or 0)):
+        chosen[link.base, link.head] = link
+    return sorted(chosen.values(), key=lambda link: (link.head, -link.base))
+
+
+def _bridged(link: Link, bases: dict[int, list[int]]) -> bool:
+    """Whether shorter links lead all the way from its base to its head."""
+    seen = {base for base in bases.get(link.head, ()) if base > link.base}
+    open_ends = list(seen)
+    while open_ends:
+        for base in bases.get(open_ends.pop(), ()):
+            if base == link.base:
+                return True
+            if base > link.base and base not in seen:
+                seen.add(base)
+                open_ends.append(base)
+    return False
+
+
+def paired_findings(links: Iterable[Link], settled: Collection[int] = ()) -> list[Finding]:
+    """Blames each change on the shortest link that shows it.
+
+    What a longer link shows beyond the findings inside it is creep if shorter links cover its whole span, and otherwise
+    a step among commits not yet measured. Creep grows into one finding, except past a position in `settled`.
+    """
+    found: list[Finding] = []
+    bases: dict[int, list[int]] = {}
+    for link in _decisive(links):
+        bases.setdefault(link.head, []).append(link.base)
+        flagged = link.verdict in ("slower", "faster")
+        inside = found[bisect_right(found, link.base, key=lambda finding: finding.head) :]
+        # With a finding partly inside, there is no telling how much of it this link has seen.
+        if not (flagged or inside) or any(finding.base < link.base for finding in inside):
+            continue
+        bridged = _bridged(link, bases)
+        grown = [f for f in inside if bridged and f.kind == "creep" and f.head not in settled]
+        inside = [finding for finding in inside if finding not in grown]
+        shift = link.shift - sum(finding.shift for finding in inside)
+        variance = link.variance + sum(finding.variance for finding in inside)
+        slack = Z_CREEP * math.sqrt(variance) + REPEATABILITY * sum(abs(finding.shift) for finding in inside)
+        if not (abs(shift) > link.threshold + slack or (flagged and not inside)):
+            continue
+        if any(finding.shift * shift < 0 for finding in grown):
+            continue
+        base = max([link.base, *(finding.head for finding in inside if finding.kind == "creep")])
+        if base < link.head:
+            found = [finding for finding in found if finding not in grown]
+            kind: Kind = "creep" if bridged else "paired"
+            found.append(Finding(kind, base, link.head, shift, variance, link.threshold, link.job_id))
+    return found
+
+
+def noise_of(values: Sequence[float]) -> float | None:
+    """The standard deviation of the log ratio of two neighbouring values, leaving out steps and spikes."""
+    levels = np.abs(np.asarray(values, float))
+    levels = levels[levels > 0]
+    if len(levels) < MIN_POINTS_FOR_NOISE:
+        return None
+    return MAD_TO_SIGMA * float(np.median(np.abs(np.diff(np.log(levels)))))
+
+
+def unpaired_findings(positions: Sequence[int], values: Sequence[float]) -> list[Finding]:
+    """The change points in values that were each measured alone, under one driver, compiler and workload."""
+    steps = [step for step in find_steps(values, threshold=DEFAULT_THRESHOLD) if step.before > 0 and step.after > 0]
+    if not steps:
+        return []
+    point_variance = (noise_of(values) or 0) ** 2 / 2
+    bounds = [0, *(step.index for step in steps), len(values)]
+    return [
+        Finding(
+            "unpaired",
+            base=positions[step.index - 1],
+            head=positions[step.index],
+            shift=math.log(step.after / step.before),
+            # A level is a median, whose variance is π/2 times that of a mean.
+            variance=point_variance * math.pi / 2 * (1 / (step.index - start) + 1 / (end - step.index)),
+            threshold=DEFAULT_THRESHOLD,
+        )
+        for start, step, end in zip(bounds, steps, bounds[2:], strict=False)
+    ]
+
+
+def distance(one: int, other: int, positions: Sequence[int]) -> int:
+    """How many points of the series lie between two positions."""
+    return abs(bisect_left(positions, one) - bisect_left(positions, other))
+
+
+def undone(findings: Sequence[Finding], higher_is_better: bool) -> dict[int, int]:
+    """Which of a series' findings, oldest first, need no one's attention: {its index: the index of what ended it}.
+
+    Those are the steps that later ones took back, and the improvements that did no more than take a regression back.
+    """
+    ended: dict[int, int] = {}
+    for first, step in enumerate(findings):
+        left, variance = step.shift, step.variance
+        for last in range(first + 1, len(findings)):
+            left += findings[last].shift
+            variance += findings[last].variance
+            allowed = max(step.threshold, REMNANT * abs(step.shift), 2 * math.sqrt(variance))
+            allowed = min(allowed, abs(step.shift) / 2)
+            if left * math.copysign(1, step.shift) <= allowed:
+                ended[first] = last
+                if (step.shift > 0) != higher_is_better and abs(left) <= allowed:
+                    ended.setdefault(last, last)
+                break
+    return ended

@@ -1,0 +1,97 @@
+import math
+
+import numpy as np
+import pytest
+
+from kernwatch.service.history.findings import Finding, paired_findings, undone, unpaired_findings
+from kernwatch.service.history.index import Link
+
+
+def link(base, head, change, sigma=0.001, job_id=None):
+    shift = math.log1p(change)
+    flagged = abs(change) > 0.01 and abs(shift) > 4 * sigma
+    verdict = ("slower" if change > 0 else "faster") if flagged else "same" if sigma < 0.003 else "inconclusive"
+    return Link(base, head, shift, sigma**2, verdict, 0.01, job_id)
+
+
+def chain(changes):
+    return [link(at, at + 1, change) for at, change in enumerate(changes)]
+
+
+def summary(findings):
+    return [(finding.kind, finding.base, finding.head, round(math.expm1(finding.shift), 3)) for finding in findings]
+
+
+def test_a_step_is_blamed_once_on_the_shortest_link():
+    links = [*chain([0, 0, 0.05, 0, 0]), link(0, 5, 0.046), link(1, 4, 0.055)]
+    assert summary(paired_findings(links)) == [("paired", 2, 3, 0.05)]
+
+
+def test_a_change_over_unmeasured_commits_narrows_as_they_are_measured():
+    links = [link(0, 64, 0.05)]
+    assert summary(paired_findings(links)) == [("paired", 0, 64, 0.05)]
+    links += [link(0, 32, 0), link(32, 48, 0.05)]
+    assert summary(paired_findings(links)) == [("paired", 32, 48, 0.05)]
+
+
+def test_a_second_regression_in_a_bisected_range_stays_on_record():
+    found = paired_findings([link(0, 64, 0.21), link(9, 10, 0.1)])
+    assert summary(found) == [("paired", 9, 10, 0.1), ("paired", 0, 64, 0.1)]
+
+
+CREEP = [*chain([0.004] * 20), link(0, 10, 1.004**10 - 1), link(0, 20, 1.004**20 - 1)]
+
+
+def test_twenty_small_changes_are_one_creep():
+    assert summary(paired_findings(CREEP)) == [("creep", 0, 20, 0.083)]
+
+
+def test_only_further_creep_is_reported_after_a_dismissal():
+    assert summary(paired_findings(CREEP, settled={10})) == [("creep", 0, 10, 0.041), ("creep", 10, 20, 0.041)]
+
+
+def test_creep_is_not_hidden_by_an_improvement():
+    links = [*chain([-0.1] + [0.004] * 19), link(0, 20, 0.9 * 1.004**19 - 1)]
+    assert summary(paired_findings(links)) == [("paired", 0, 1, -0.1), ("creep", 0, 20, 0.079)]
+
+
+def test_a_rerun_that_reaches_a_verdict_replaces_the_first():
+    first = link(0, 1, 0.05, job_id=1)
+    assert paired_findings([first, link(0, 1, 0, job_id=2)]) == []
+    assert len(paired_findings([first, link(0, 1, 0.01, sigma=0.05, job_id=2)])) == 1
+
+
+def test_noise_around_real_steps_raises_no_creep():
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        truth = np.zeros(61)
+        truth[rng.integers(1, 61) :] = 0.05
+        pairs = [(at, at + 1) for at in range(60)] + [(0, head) for head in range(10, 61, 10)]
+        links = [link(a, b, math.expm1(truth[b] - truth[a] + rng.normal(0, 0.002)), 0.002) for a, b in pairs]
+        assert [finding.kind for finding in paired_findings(links)] == ["paired"]
+
+
+def test_an_unpaired_step_is_found_and_a_spike_is_not():
+    values = 100 + np.random.default_rng(0).normal(0, 0.5, 80)
+    values[20] *= 2
+    values[50:] *= 1.2
+    (found,) = unpaired_findings(range(0, 800, 10), values.tolist())
+    assert (found.base, found.head) == (490, 500)
+    assert math.expm1(found.shift) == pytest.approx(0.2, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("ratios", "higher_is_better", "ended"),
+    [
+        ([1.1], False, {}),
+        ([1.1, 1 / 1.1], False, {0: 1, 1: 1}),
+        ([1.1, 1 / 1.05], False, {}),
+        ([1.1, 1 / 1.05, 1.05 / 1.1], False, {0: 2, 2: 2}),
+        ([1.1, 0.5], False, {0: 1}),
+        ([0.9, 1 / 0.9], False, {0: 1}),
+        ([0.9, 1 / 0.9], True, {0: 1, 1: 1}),
+    ],
+)
+def test_what_ends_a_finding(ratios, higher_is_better, ended):
+    findings = [Finding("paired", at, at + 1, math.log(ratio), 1e-6, 0.01) for at, ratio in enumerate(ratios)]
+    assert undone(findings, higher_is_better) == ended
