@@ -1,0 +1,48 @@
+"""What a report comes to: its one-line verdict, its exit code, and the order in which to read it."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from kernwatch.reports.models import Report, Result
+
+_ORDER = ("slower", "faster", "workload_changed", "inconclusive", "added", "removed", "same", None)
+
+
+def by_importance(results: Iterable[Result]) -> list[Result]:
+    """New failures, old failures, then each verdict from `slower` to `same`, largest change first."""
+
+    def rank(result: Result) -> tuple[bool, bool, int, float]:
+        return not result.newly_failing, not result.failed, _ORDER.index(result.verdict), -abs(result.change or 0)
+
+    return sorted(results, key=rank)
+
+
+def exit_code(report: Report, strict: bool = False) -> int:
+    """1 for a failure or a regression, 2 when nothing could be measured, otherwise 0.
+
+    Without a base commit, a variant that is slower than the baseline variant is a finding and not a fault.
+    """
+    results = report.results
+    if report.base is None:
+        failing = any(result.failed for result in results)
+    else:
+        failing = any(result.newly_failing or result.verdict == "slower" for result in results)
+    if failing:
+        return 1
+    if not any(result.status == "ok" for result in results):
+        return 2
+    if any(gap.error for gap in report.gaps):
+        return 1
+    return int(strict and any(result.undecided for result in results))
+
+
+def headline(report: Report) -> str:
+    """Such as `1 wrong, 2 slower, 14 same`."""
+    counts = Counter(
+        result.status if result.status not in ("ok", None) else result.verdict or "timed"
+        for result in by_importance(report.results)
+    )
+    parts = [f"{count} {str(kind).replace('_', ' ')}" for kind, count in counts.items()]
+    if errors := sum(gap.error for gap in report.gaps):
+        parts.insert(0, f"{errors} broken benchmark{'s' * (errors > 1)}")
+    return ", ".join(parts) or "nothing was measured"
