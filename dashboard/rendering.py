@@ -1,0 +1,70 @@
+"""The templates' environment, shared by the served pages and the self-contained report."""
+
+from datetime import UTC, datetime
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from pydantic_core import to_json
+
+from kernwatch.dashboard.assets import read_asset
+from kernwatch.dashboard.charts import Figure
+from kernwatch.dashboard.charts.forest import forest
+from kernwatch.dashboard.charts.samples import histograms
+from kernwatch.dashboard.views import comparison, marks
+from kernwatch.reports import units
+from kernwatch.reports.models import label
+from kernwatch.reports.outcome import headline
+
+
+def _embed(figure: Figure) -> Markup:
+    """JSON that cannot end the script element that holds it."""
+    return Markup(to_json(figure, inf_nan_mode="null").decode().replace("<", "\\u003c"))
+
+
+def _count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _ago(moment: datetime) -> str:
+    seconds = (datetime.now(UTC) - moment).total_seconds()
+    if seconds >= 30 * 86_400:
+        return f"{moment:%Y-%m-%d}"
+    for unit, length in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= length:
+            return f"{seconds // length:.0f} {unit} ago"
+    return "just now"
+
+
+templates = Environment(
+    loader=PackageLoader("kernwatch.dashboard"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+templates.filters.update(
+    ago=_ago,
+    bytes=units.format_bytes,
+    change=units.format_change,
+    counted=_count,
+    device=comparison.device_label,
+    embed=_embed,
+    figure=_figure,
+    id=comparison.result_id,
+    interval=units.format_interval,
+    label=label,
+    mark=marks.mark,
+    result_mark=marks.result_mark,
+    search_text=comparison.search_text,
+    strength=marks.strength,
+    time=units.format_time,
+    values=comparison.values_label,
+)
+templates.globals.update(
+    SECTIONS=comparison.SECTIONS, forest=forest, headline=headline, histograms=histograms, read_asset=read_asset
+)

@@ -1,0 +1,1 @@
+"""Reports and histories, arranged as the templates show them. No I/O."""

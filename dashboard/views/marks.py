@@ -1,0 +1,47 @@
+"""How each status, verdict and state looks. Colour is never alone: a mark also has a sign and a word."""
+
+from typing import NamedTuple
+
+from kernwatch.reports.models import Result
+
+
+class Mark(NamedTuple):
+    tone: str
+    """A class and a colour of the style sheet."""
+    sign: str
+    word: str
+
+
+_LOOKS = {
+    ("slower", "▲"): ["slower"],
+    ("faster", "▼"): ["faster"],
+    ("failed", "✕"): ["wrong", "build_failed", "crashed", "timed_out", "failed", "offline"],
+    ("unsure", "?"): ["inconclusive", "mixed"],
+    ("unsure", "≠"): ["workload_changed"],
+    ("unsure", "!"): ["open"],
+    ("active", "+"): ["added"],
+    ("active", "●"): ["running", "busy"],
+    ("active", "✓"): ["acknowledged"],
+    ("faster", "✓"): ["done", "online", "fixed", "found"],
+    ("same", "✓"): ["ok", "closed"],
+    ("same", "="): ["same", "identical"],
+    ("same", "○"): ["queued", "baseline"],
+}
+_MARKS = {name: Mark(tone, sign, name.replace("_", " ")) for (tone, sign), names in _LOOKS.items() for name in names}
+
+
+def mark(name: str) -> Mark:
+    return _MARKS.get(name) or Mark("same", "–", name.replace("_", " "))
+
+
+def result_mark(result: Result) -> Mark:
+    if result.status not in ("ok", None):
+        return mark(result.status or "")
+    if result.verdict == "same" and result.identical:
+        return mark("identical")
+    return mark(result.verdict or ("fixed" if result.base_status not in ("ok", "unsupported", None) else "ok"))
+
+
+def strength(change: float) -> str:
+    """How deep a cell's colour is."""
+    return "strongest" if abs(change) >= 0.2 else "strong" if abs(change) >= 0.05 else ""
