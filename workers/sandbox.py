@@ -6,9 +6,12 @@ import site
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
+
+import psutil
 
 GIB = 1 << 30
 
@@ -51,6 +54,8 @@ class Sandbox:
     """More to read, such as a compiler outside the system folders."""
     hidden: Sequence[Path] = ()
     """Folders that stay out of sight even where they lie inside a readable one."""
+    name: str = "sandbox"
+    """The host name inside, by which `enforce` knows this sandbox's processes."""
 
     def wrap(self, argv: Sequence[str], *, readable: Sequence[Path], writable: Sequence[Path], gpu: bool) -> list[str]:
         """The command that runs `argv` in the sandbox, where every path keeps its name.
@@ -60,7 +65,7 @@ class Sandbox:
         """
         temporary = ["--size", str(self.limits.temporary_bytes), "--tmpfs"]
         command = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--unshare-user", "--disable-userns"]
-        command += ["--die-with-parent", "--new-session", "--cap-drop", "ALL", "--hostname", "sandbox"]
+        command += ["--die-with-parent", "--new-session", "--cap-drop", "ALL", "--hostname", self.name]
         command += ["--proc", "/proc", "--dev", "/dev", *temporary, "/dev/shm", *temporary, "/tmp"]
         command += ["--setenv", "HOME", "/tmp", "--setenv", "TMPDIR", "/tmp"]
         command += ["--setenv", "PYTHONUSERBASE", site.getuserbase()]
@@ -88,6 +93,27 @@ class Sandbox:
         limits = {"data": self.limits.memory_bytes, "nproc": self.limits.processes, "fsize": self.limits.file_bytes}
         options = [f"--{name}={value}" for name, value in limits.items()]
         return [*command, "--", "/usr/bin/prlimit", *options, "--core=0", "--", *argv]
+
+    def enforce(self) -> Iterator[str]:
+        """Kills each running command whose processes together are over a limit, and says why.
+
+        The kernel's own limits count memory for each process apart, and exempt root from the one on processes.
+        """
+        for child in psutil.Process().children():
+            with suppress(psutil.Error):
+                if self.name not in child.cmdline():
+                    continue
+                memory = threads = 0
+                for process in child.children(recursive=True):
+                    with suppress(psutil.Error):
+                        memory += process.memory_info().rss
+                        threads += process.num_threads()
+                if memory > self.limits.memory_bytes or threads > self.limits.processes:
+                    child.kill()
+                    yield (
+                        f"killed a sandbox that used {memory >> 20} MiB and {threads} processes or threads; "
+                        f"its limits are {self.limits.memory_bytes >> 20} MiB and {self.limits.processes}"
+                    )
 
     def check(self) -> None:
         """Raises `SandboxUnavailable` unless kernwatch's Python starts in the sandbox on this host."""
