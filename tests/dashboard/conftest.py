@@ -1,0 +1,37 @@
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.dashboard.browser import chromium
+
+DEADLINE_MS = 90_000
+
+
+# Playwright keeps an event loop running in this thread, which must be gone before other folders' tests run.
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=DEADLINE_MS)
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    """Fails its test on any console error, script error, dialog or request that leaves this machine."""
+    problems = []
+
+    def check_request(request):
+        address = urlsplit(request.url)
+        if address.scheme not in ("file", "data") and address.hostname != "127.0.0.1":
+            problems.append(f"request to {request.url}")
+
+    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
+        context.set_default_timeout(DEADLINE_MS)
+        page = context.new_page()
+        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+        page.on("pageerror", lambda error: problems.append(str(error)))
+        page.on("dialog", lambda dialog: (problems.append(f"dialog {dialog.message}"), dialog.dismiss()))
+        page.on("request", check_request)
+        yield page
+    assert problems == []
