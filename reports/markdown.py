@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from kernwatch.reports.markup import code, code_block, table_row
 from kernwatch.reports.models import Commit, Gap, Report, Result, Status, label
-from kernwatch.reports.outcome import by_importance, headline
+from kernwatch.reports.outcome import by_importance, exit_code, headline
 from kernwatch.reports.units import format_bytes, format_change, format_interval, format_time
 
 # GitHub takes 65,536 characters. The rest is room for the marker that the comment is found by.
@@ -46,7 +46,8 @@ def render_comment(
 
     `url` leads to the whole report. `remarks` are paragraphs of trusted Markdown, placed under the verdict.
     """
-    top = [f"### {headline(report)}", _commits(report) + (f" [Full report](<{url}>)" if url else ""), *remarks]
+    link = f" [Full report](<{url}>)" if url else ""
+    top = [f"### {_sign(report)} kernwatch: {headline(report)}", _commits(report) + link, *remarks]
     sections = [section for section in _sections(report) if section.rows]
     ranked = sorted(
         (section.folded, position >= _LEADING_ROWS, index)
@@ -64,6 +65,12 @@ def render_comment(
     if len(whole := render(len(ranked))) <= limit:
         return whole
     return render(max(bisect_right(range(len(ranked)), limit, key=lambda count: len(render(count))) - 1, 0))
+
+
+def _sign(report: Report) -> str:
+    if exit_code(report):
+        return "❌"
+    return "⚠️" if report.gaps or any(row.undecided or row.failed for row in report.results) else "✅"
 
 
 def _commit(commit: Commit) -> str:
