@@ -2,6 +2,8 @@
 
 import typer
 
+from kernwatch.cli.comment import comment
+
 app = typer.Typer(
     help="Build, verify and time compute kernels, and say which commit changed them.",
     no_args_is_help=True,
@@ -9,6 +11,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(comment)
 
 
 def main() -> None:

@@ -1,0 +1,95 @@
+name: kernwatch
+description: Compares a pull request's kernels with its merge base, and reports in the job summary and one comment.
+branding:
+  icon: activity
+  color: blue
+
+inputs:
+  arguments:
+    description: More arguments for `kernwatch compare`, separated by spaces, such as `--backend c --strict`.
+    default: ""
+  base:
+    description: The commit to compare with. By default, the pull request's merge base.
+    default: ""
+  report:
+    description: A report to post instead of measuring. This is the second half of the recipe for forks.
+    default: ""
+  comment:
+    description: Whether to post the comment. By default, unless the pull request is from a fork or from Dependabot.
+    default: >-
+      ${{ github.event_name == 'workflow_run' || (github.event.pull_request.head.repo.full_name == github.repository
+      && github.actor != 'dependabot[bot]') }}
+  key:
+    description: Jobs with different keys get a comment each.
+    default: default
+  extras:
+    description: Extras of kernwatch to install, such as `cuda`.
+    default: ""
+  token:
+    description: A token that may write to pull requests. Only the step that comments is given it.
+    default: ${{ github.token }}
+
+outputs:
+  report:
+    description: The path of the report, as JSON.
+    value: ${{ inputs.report || steps.measure.outputs.report }}
+
+runs:
+  using: composite
+  steps:
+    - name: Install kernwatch
+      shell: bash
+      env:
+        EXTRAS: ${{ inputs.extras }}
+      run: |
+        python3 -I -m venv "$RUNNER_TEMP/kernwatch"
+        "$RUNNER_TEMP/kernwatch/bin/pip" install --quiet --constraint "$GITHUB_ACTION_PATH/constraints.txt" \
+          "$GITHUB_ACTION_PATH${EXTRAS:+[$EXTRAS]}"
+
+    - name: Compare
+      id: measure
+      if: inputs.report == ''
+      shell: bash
+      env:
+        ARGUMENTS: ${{ inputs.arguments }}
+        BASE: ${{ inputs.base }}
+        BASE_BRANCH: ${{ github.event.pull_request.base.ref }}
+        HEAD: ${{ github.event.pull_request.head.sha || github.sha }}
+      run: |
+        if [ "$GITHUB_EVENT_NAME" = pull_request_target ]; then
+          echo "::error::pull_request_target would run a fork's code with your secrets. Use pull_request."
+          exit 2
+        fi
+        if [ -z "$BASE" ] && ! BASE=$(git merge-base "refs/remotes/origin/$BASE_BRANCH" "$HEAD"); then
+          echo "::error::No merge base was found. Check out with fetch-depth: 0, or set the input 'base'."
+          exit 2
+        fi
+        read -r -a arguments <<< "${ARGUMENTS//$'\n'/ }"
+        report="$RUNNER_TEMP/kernwatch-report.json"
+        status=0
+        "$RUNNER_TEMP/kernwatch/bin/kernwatch" compare "$BASE" "$HEAD" --json "${arguments[@]}" > "$report" || status=$?
+        echo "status=$status" >> "$GITHUB_OUTPUT"
+        if [ -s "$report" ]; then
+          echo "report=$report" >> "$GITHUB_OUTPUT"
+          "$RUNNER_TEMP/kernwatch/bin/kernwatch" comment "$report" --dry-run >> "$GITHUB_STEP_SUMMARY"
+        fi
+
+    - name: Comment
+      if: inputs.comment == 'true' && (inputs.report || steps.measure.outputs.report)
+      shell: bash
+      env:
+        GITHUB_TOKEN: ${{ inputs.token }}
+        HEAD: ${{ github.event.pull_request.head.sha || github.event.workflow_run.head_sha }}
+        KEY: ${{ inputs.key }}
+        REPORT: ${{ inputs.report || steps.measure.outputs.report }}
+        RUN: ${{ github.event.workflow_run.id || github.run_id }}
+      run: |
+        "$RUNNER_TEMP/kernwatch/bin/kernwatch" comment "$REPORT" --repo "$GITHUB_REPOSITORY" --head "$HEAD" \
+          --key "$KEY" --url "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$RUN"
+
+    - name: Verdict
+      if: inputs.report == ''
+      shell: bash
+      env:
+        STATUS: ${{ steps.measure.outputs.status }}
+      run: exit "$STATUS"

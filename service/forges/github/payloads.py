@@ -1,0 +1,74 @@
+"""The fields that kernwatch reads from GitHub's JSON. Addresses in it are never read, so never visited."""
+
+from typing import Annotated
+
+from pydantic import AwareDatetime, Field
+
+from kernwatch.reports.models import Model
+from kernwatch.service.forges.contract import Comment, PullState
+
+REPOSITORY_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}/\.{0,2}[A-Za-z0-9_-][A-Za-z0-9._-]{0,99}"
+
+Number = Annotated[int, Field(gt=0, lt=2**31)]
+Id = Annotated[int, Field(ge=0, lt=2**63)]
+Word = Annotated[str, Field(pattern=r"^[^\x00-\x20]{1,255}$")]
+
+
+class User(Model):
+    login: Word
+    type: str = "User"
+
+
+class Repository(Model):
+    full_name: Word
+
+
+class Side(Model):
+    sha: Annotated[str, Field(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
+    ref: Word
+    repo: Repository | None
+    """Null once a fork is deleted."""
+
+
+class PullRequest(Model):
+    number: Number
+    state: str
+    draft: bool = False
+    updated_at: AwareDatetime
+    head: Side
+    base: Side
+
+    def as_state(self) -> PullState:
+        return PullState(
+            number=self.number,
+            head=self.head.sha,
+            base_branch=self.base.ref,
+            open=self.state == "open",
+            draft=self.draft,
+            fork=self.head.repo is None or self.head.repo != self.base.repo,
+            updated_at=self.updated_at,
+        )
+
+
+class Created(Model):
+    id: Id
+
+
+class IssueComment(Created):
+    user: User | None = None
+    """Null once an account is deleted."""
+    body: str = ""
+
+
+class DatedComment(IssueComment):
+    html_url: str
+    created_at: AwareDatetime
+    updated_at: AwareDatetime
+
+    def on_pull(self, number: int) -> Comment | None:
+        return Comment(self.id, number, self.user.login, self.body, self.created_at) if self.user else None
+
+
+class Permission(Model):
+    permission: str
+    """`admin`, `write`, `read` or `none`. Other roles are given as the nearest of these below them."""

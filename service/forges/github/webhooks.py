@@ -1,0 +1,77 @@
+"""GitHub's webhook deliveries, as events."""
+
+import hmac
+from urllib.parse import parse_qs
+
+from kernwatch.reports.models import Model
+from kernwatch.service.forges.contract import CommentDeleted, Event, Push
+from kernwatch.service.forges.github.payloads import DatedComment, Number, PullRequest, Repository, Word
+
+# GitHub's own cap on a payload.
+MAX_DELIVERY_BYTES = 25 * 2**20
+
+
+def is_signed(secret: str, body: bytes, signature: str) -> bool:
+    expected = "sha256=" + hmac.new(secret.encode(), body, "sha256").hexdigest()
+    return hmac.compare_digest(expected.encode(), signature.encode())
+
+
+class _Delivery(Model):
+    repository: Repository
+
+    def event(self) -> Event | None:
+        raise NotImplementedError
+
+
+class _PullDelivery(_Delivery):
+    pull_request: PullRequest
+
+    def event(self) -> Event:
+        # Every action carries the whole state, and comparing states survives deliveries that are lost or late.
+        return self.pull_request.as_state()
+
+
+class _Issue(Model):
+    number: Number
+    pull_request: dict[str, object] | None = None
+
+
+class _CommentDelivery(_Delivery):
+    action: str
+    issue: _Issue
+    comment: DatedComment
+
+    def event(self) -> Event | None:
+        if self.issue.pull_request is None:
+            return None
+        if self.action == "deleted":
+            return CommentDeleted(self.comment.id, self.issue.number)
+        return self.comment.on_pull(self.issue.number) if self.action == "created" else None
+
+
+class _PushDelivery(_Delivery):
+    ref: Word
+    deleted: bool = False
+
+    def event(self) -> Event | None:
+        is_branch = self.ref.startswith("refs/heads/")
+        return Push(self.ref.removeprefix("refs/heads/")) if is_branch and not self.deleted else None
+
+
+_DELIVERIES: dict[str, type[_Delivery]] = {
+    "pull_request": _PullDelivery,
+    "issue_comment": _CommentDelivery,
+    "push": _PushDelivery,
+}
+
+
+def read_delivery(kind: str, body: bytes) -> tuple[str, Event] | None:
+    """The repository's name and what happened there, or None if that is of no interest. Raises ValidationError."""
+    if kind not in _DELIVERIES:
+        return None
+    # A new webhook sends a form unless its content type is changed.
+    is_form = body.startswith(b"payload=")
+    payload = parse_qs(body.decode(errors="replace")).get("payload", [""])[0] if is_form else body
+    delivery = _DELIVERIES[kind].model_validate_json(payload)
+    event = delivery.event()
+    return None if event is None else (delivery.repository.full_name, event)
