@@ -9,11 +9,14 @@ from collections.abc import Iterable
 
 from kernwatch.reports.models import clip
 
+# Invisible, but part of how emoji and some scripts are spelled.
+_JOINERS = "\u200c\u200d"
+
 
 def _printable(text: str) -> str:
     """Drops terminal colours, and blanks control characters, including those that reverse the reading direction."""
     text = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", text)
-    return "".join(character if character.isprintable() else " " for character in text)
+    return "".join(character if character.isprintable() or character in _JOINERS else " " for character in text)
 
 
 def _ticks(text: str, least: int) -> str:
