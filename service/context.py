@@ -1,0 +1,43 @@
+"""What every part of the service is handed."""
+
+import hashlib
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from kernwatch.service.database import Database
+from kernwatch.service.errors import InvalidError
+from kernwatch.service.mirrors import Mirror
+from kernwatch.service.settings import Settings
+from kernwatch.service.tables import Project
+from kernwatch.service.wakeups import Wakeups
+
+
+@dataclass
+class Service:
+    settings: Settings
+    database: Database
+    on_job_end: Sequence[Callable[["Service", int], None]] = ()
+    git_credentials: Sequence[Callable[["Service", Project], Mapping[str, str]]] = ()
+    wakeups: Wakeups = field(default_factory=Wakeups)
+    """For workers' long polls."""
+    calls_waiting: threading.Event = field(default_factory=threading.Event)
+
+    def mirror(self, project: Project) -> Mirror:
+        if project.repository is None:
+            raise InvalidError(f"Project {project.name!r} has no repository. An admin can give it one.")
+        name = f"{project.id}-{hashlib.sha256(project.name.encode()).hexdigest()[:8]}.git"
+        path = self.settings.data_dir.resolve() / "mirrors" / name
+
+        def credentials() -> dict[str, str]:
+            return {key: value for source in self.git_credentials for key, value in source(self, project).items()}
+
+        return Mirror(path, project.repository, self.settings.git_timeout_s, credentials)
+
+
+def open_service(settings: Settings) -> Service:
+    """Opens and migrates the database. It starts nothing: background work runs with the app."""
+    settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    database = Database(settings)
+    database.migrate()
+    return Service(settings, database)

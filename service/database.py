@@ -1,0 +1,153 @@
+"""Connections, transactions and migrations, alike on SQLite and PostgreSQL."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select, text
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import ArgumentError
+from sqlalchemy.orm import Session
+
+from kernwatch.service.errors import InvalidError, UnavailableError
+from kernwatch.service.settings import Settings
+
+BUSY_TIMEOUT_S = 60
+# How long a frozen replica keeps a lock taken with `Database.lock`.
+LOCK_IDLE_S = 120
+
+
+def database_url(settings: Settings) -> URL:
+    if settings.database_url is None:
+        return URL.create("sqlite", database=str(settings.data_dir.resolve() / "kernwatch.sqlite"))
+    try:
+        url = make_url(settings.database_url)
+    except (ArgumentError, ValueError):
+        url = URL.create("unreadable")
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return url
+    raise InvalidError("KERNWATCH_DATABASE_URL must look like postgresql://user:password@host/name or sqlite:///file")
+
+
+def sqlite_engine(url: URL, **options: Any) -> Engine:
+    engine = create_engine(url, connect_args={"timeout": BUSY_TIMEOUT_S}, max_overflow=-1, **options)
+
+    @event.listens_for(engine, "connect")
+    def prepare(connection: Any, _record: object) -> None:
+        connection.execute("PRAGMA journal_mode=WAL")
+        connection.execute("PRAGMA foreign_keys=ON")
+
+    return engine
+
+
+def _transactional_sqlite_engine(url: URL) -> Engine:
+    engine = sqlite_engine(url, hide_parameters=True)
+
+    @event.listens_for(engine, "connect")
+    def leave_transactions_to_us(connection: Any, _record: object) -> None:
+        connection.isolation_level = None
+
+    # A transaction that reads and then writes fails at once unless it took the write lock at its start.
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
+
+    return engine
+
+
+def _postgresql_engine(url: URL, lease_s: float) -> Engine:
+    engine = create_engine(
+        url,
+        pool_size=15,
+        max_overflow=10,
+        pool_pre_ping=True,
+        hide_parameters=True,
+        connect_args={"connect_timeout": 5},
+    )
+
+    # Otherwise a frozen replica would hold its row locks for ever.
+    @event.listens_for(engine, "connect")
+    def limit_idle_transactions(connection: Any, _record: object) -> None:
+        connection.execute(f"SET idle_in_transaction_session_timeout = {round(max(2 * lease_s, 10) * 1000)}")
+        connection.commit()
+
+    return engine
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        self.url = database_url(settings)
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.engine = (
+            _transactional_sqlite_engine(self.url) if self.is_sqlite else _postgresql_engine(self.url, settings.lease_s)
+        )
+        self._writing_engine = self.engine.execution_options(writes=True)
+        self._locks: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+        self._locks_guard = threading.Lock()
+
+    def read(self) -> Session:
+        """A session for a `with` block. Rows stay readable after it."""
+        return Session(self.engine, expire_on_commit=False)
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """One transaction, committed on leaving. SQLite has one writer: keep it short, and never nest two."""
+        # Threads queue here because SQLite's own waiting polls, and lets a busy writer starve the others.
+        turn = self._local_lock("writer") if self.is_sqlite else nullcontext()
+        with turn, Session(self._writing_engine, expire_on_commit=False) as session, session.begin():
+            yield session
+        for callback in session.info.get("after_commit", ()):
+            callback()
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        """Excludes other threads and replicas without holding up writers. Take it outside any transaction."""
+        with self._local_lock(f"lock {name}"):
+            if self.is_sqlite:
+                yield
+                return
+            with self.engine.begin() as connection:
+                connection.execute(text(f"SET LOCAL idle_in_transaction_session_timeout = '{LOCK_IDLE_S}s'"))
+                connection.execute(select(func.pg_advisory_xact_lock(func.hashtextextended(name, 0))))
+                yield
+
+    @contextmanager
+    def _local_lock(self, name: str) -> Iterator[None]:
+        with self._locks_guard:
+            lock = self._locks.setdefault(name, threading.Semaphore())
+        if not lock.acquire(timeout=BUSY_TIMEOUT_S):
+            raise UnavailableError(f"The database stayed busy for {BUSY_TIMEOUT_S} s. Try again.")
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def migrate(self, revision: str = "head") -> None:
+        from alembic import command
+        from alembic.config import Config
+        from alembic.util import CommandError
+
+        config = Config()
+        config.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
+        with self.lock("migrate"), self.write() as session:
+            config.attributes["connection"] = session.connection()
+            try:
+                command.upgrade(config, revision)
+            except CommandError as error:
+                raise InvalidError(
+                    f"The database was written by a newer kernwatch; upgrade this one. {error}"
+                ) from None
+
+
+def after_commit(session: Session, callback: Callable[[], None]) -> None:
+    session.info.setdefault("after_commit", set()).add(callback)
+
+
+def insert(session: Session, table: Any) -> postgresql.Insert | sqlite.Insert:
+    """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update` on either database."""
+    return sqlite.insert(table) if session.get_bind().dialect.name == "sqlite" else postgresql.insert(table)

@@ -1,0 +1,65 @@
+"""What endpoints ask for by annotation. Rows that come from here are detached: open a session for anything more."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from fastapi import Depends, Path, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from kernwatch.service.context import Service
+from kernwatch.service.jobs import find_job
+from kernwatch.service.paging import RowId
+from kernwatch.service.projects import find_project
+from kernwatch.service.tables import Job, Project, Role
+from kernwatch.service.tokens import Caller, authenticate
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+ServiceDep = Annotated[Service, Depends(_service)]
+
+
+def _caller(
+    service: ServiceDep, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+) -> Caller:
+    return authenticate(service, bearer.credentials) if bearer else Caller()
+
+
+CallerDep = Annotated[Caller, Depends(_caller)]
+
+
+async def _admin(caller: CallerDep) -> Caller:
+    caller.require("admin")
+    return caller
+
+
+def _project(role: Role) -> Callable[..., Project]:
+    def find(name: Annotated[str, Path()], service: ServiceDep, caller: CallerDep) -> Project:
+        with service.database.read() as session:
+            return find_project(session, name, caller, role)
+
+    return find
+
+
+def _job(role: Role) -> Callable[..., Job]:
+    def find(id: RowId, service: ServiceDep, caller: CallerDep) -> Job:
+        with service.database.read() as session:
+            return find_job(session, id, caller, role)
+
+    return find
+
+
+AdminDep = Annotated[Caller, Depends(_admin)]
+"""An admin of the whole service."""
+
+# From `{name}` in the path.
+ReadProject = Annotated[Project, Depends(_project("read"))]
+SubmitProject = Annotated[Project, Depends(_project("submit"))]
+AdminProject = Annotated[Project, Depends(_project("admin"))]
+
+# From `{id}` in the path.
+ReadJob = Annotated[Job, Depends(_job("read"))]
+SubmitJob = Annotated[Job, Depends(_job("submit"))]

@@ -1,0 +1,150 @@
+"""A replica's bare copy of a project's repository. It is only a cache: a missing commit is fetched again."""
+
+import fcntl
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from kernwatch.reports.models import clip
+from kernwatch.service.errors import InvalidError, RepositoryError
+from kernwatch.service.git import check_ref, git
+
+_SHA = re.compile(r"[0-9a-f]{40}")
+_LOG_FORMAT = "--format=%H%x00%P%x00%ct%x00%an%x00%s"
+# As a pattern, HEAD may be missing, as it is where the default branch was never pushed.
+_REFSPECS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+HEAD*:refs/upstream/HEAD*")
+_LAST_SECOND = 253_402_300_799
+
+
+@dataclass(frozen=True)
+class CommitInfo:
+    sha: str
+    parents: tuple[str, ...]
+    committed_at: datetime
+    author: str
+    subject: str
+
+
+def _parse_commit(line: str) -> CommitInfo:
+    sha, parents, seconds, author, subject = line.split("\0", 4)
+    committed_at = datetime.fromtimestamp(min(int(seconds or 0), _LAST_SECOND), UTC)
+    return CommitInfo(sha, tuple(parents.split()), committed_at, clip(author, 200), clip(subject, 500))
+
+
+@dataclass(frozen=True)
+class Mirror:
+    """Its methods run git, and some use the network: call them outside any transaction."""
+
+    path: Path
+    address: str
+    timeout_s: float
+    credentials: Callable[[], Mapping[str, str]] = field(default=dict, compare=False)
+    """Git configuration for one fetch."""
+
+    def git(self, *arguments: str, config: Mapping[str, str] | None = None, stdin: bytes = b"") -> bytes:
+        if not (self.path / "info" / "attributes").exists():
+            self._create()
+        return git(self.path, *arguments, timeout_s=self.timeout_s, config=config, stdin=stdin)
+
+    def fetch(self) -> None:
+        """Brings every branch and tag up to date."""
+        self._fetch("--prune", "origin", *_REFSPECS)
+
+    def fetch_ref(self, ref: str) -> str:
+        """Fetches one full name, such as `refs/pull/7/head`, and gives its commit."""
+        self._fetch("origin", f"+{check_ref(ref)}:{ref}")
+        return self.resolve(ref, fetch=False)
+
+    def branches(self) -> dict[str, str]:
+        """Each branch's commit, as of the last fetch."""
+        lines = self._lines("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
+        return dict(line.split(" ") for line in lines)
+
+    def default_branch(self) -> str | None:
+        """Asks the repository."""
+        answer = self.git("ls-remote", "--symref", "origin", "HEAD", config=self._remote())
+        found = re.match(r"ref: refs/heads/(\S+)\tHEAD", answer.decode(errors="replace"))
+        return found[1] if found else None
+
+    def find(self, ref: str) -> str | None:
+        """The commit that the mirror has for a name, without fetching."""
+        answer = self.git("cat-file", "--batch-check", stdin=f"{check_ref(ref)}^{{commit}}\n".encode()).decode().split()
+        if answer[1] == "ambiguous":
+            raise InvalidError(f"{ref!r} names more than one commit. Give more of the hash.")
+        return answer[0] if answer[1] == "commit" else None
+
+    def resolve(self, ref: str, *, fetch: bool = True) -> str:
+        """The full hash. A name may have moved, so anything but a full hash that is already here is fetched first."""
+        return self.resolve_all(ref, fetch=fetch)[0]
+
+    def resolve_all(self, *refs: str, fetch: bool = True) -> list[str]:
+        """As `resolve`, with one fetch for all."""
+        found = [self.find(ref) if _SHA.fullmatch(check_ref(ref)) or not fetch else None for ref in refs]
+        if fetch and None in found:
+            self.fetch()
+            found = [sha or self.find(ref) or self._fetch_stray(ref) for ref, sha in zip(refs, found, strict=True)]
+        if None in found:
+            raise InvalidError(f"The repository has no commit {refs[found.index(None)]!r}. Is it pushed?")
+        return [sha for sha in found if sha]
+
+    def commit(self, ref: str) -> CommitInfo:
+        return self.log(ref, limit=1)[0]
+
+    def log(self, head: str, *, after: str | None = None, limit: int | None = None) -> list[CommitInfo]:
+        """First parents from `head`, newest first, without `after` and its ancestors. Does not fetch."""
+        bounds = [check_ref(head), *([f"^{check_ref(after)}"] if after else [])]
+        count = [] if limit is None else [f"--max-count={limit}"]
+        options = ["--first-parent", "--no-commit-header", "--encoding=UTF-8", _LOG_FORMAT, *count]
+        return [_parse_commit(line) for line in self._lines("rev-list", *options, *bounds, "--")]
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        """Null for unrelated histories. Does not fetch."""
+        commits = self.resolve_all(one, other, fetch=False)
+        with suppress(RepositoryError):
+            return self._lines("merge-base", *commits)[0]
+        return None
+
+    def _lines(self, *arguments: str) -> list[str]:
+        return self.git(*arguments).decode(errors="replace").split("\n")[:-1]
+
+    def _fetch_stray(self, ref: str) -> str | None:
+        """A commit on no branch or tag, such as a pull request's."""
+        with suppress(RepositoryError):
+            if _SHA.fullmatch(ref):
+                self._fetch("origin", ref)
+            elif ref.startswith("refs/"):
+                self._fetch("origin", f"+{ref}:{ref}")
+        return self.find(ref)
+
+    def _remote(self) -> dict[str, str]:
+        return {"remote.origin.url": self.address, **self.credentials()}
+
+    def _fetch(self, *arguments: str) -> None:
+        # Commits that a force-push left behind are kept, since jobs and series still name them.
+        config = self._remote() | {"gc.pruneExpire": "never", "gc.autoDetach": "false"}
+        self._create()
+        with self._exclusive():
+            self.git(
+                "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--update-shallow", *arguments, config=config
+            )
+
+    def _create(self) -> None:
+        attributes = self.path / "info" / "attributes"
+        if attributes.exists():
+            return
+        attributes.parent.mkdir(parents=True, exist_ok=True)
+        with self._exclusive():
+            if not attributes.exists():
+                git(self.path, "init", "--quiet", "--bare", "--template=", timeout_s=self.timeout_s)
+                git(self.path, "symbolic-ref", "HEAD", "refs/upstream/HEAD", timeout_s=self.timeout_s)
+                # An archive must hold the files as a checkout does, whatever the repository asks of its releases.
+                attributes.write_text("* -export-ignore -export-subst\n")
+
+    @contextmanager
+    def _exclusive(self) -> Iterator[None]:
+        with (self.path / "kernwatch-lock").open("w") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield

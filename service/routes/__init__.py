@@ -1,0 +1,1 @@
+"""The REST endpoints of projects, tokens, jobs and workers."""

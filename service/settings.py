@@ -1,0 +1,38 @@
+"""The service's settings. Each comes from the environment as `KERNWATCH_` and its name in capitals."""
+
+from pathlib import Path
+
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="KERNWATCH_", env_ignore_empty=True, use_attribute_docstrings=True, hide_input_in_errors=True
+    )
+
+    data_dir: Path = Path(".kernwatch")
+    """Git mirrors, source archives and, by default, the database. Each replica has its own."""
+    database_url: str | None = Field(default=None, repr=False)
+    """`postgresql://user:password@host/name`; SQLite in the data folder by default."""
+    admin_token: SecretStr | None = None
+    """The first token. Without it, one is made in the data folder."""
+    public_url: str | None = None
+    """Where people reach the dashboard, for links in comments and notifications."""
+
+    lease_s: PositiveFloat = 30
+    """A silent attempt is over after this long. A silent worker is offline, and a replica dead, soon after."""
+    max_attempts: PositiveInt = 3
+    """A task that lost this many attempts is given up."""
+    job_time_limit_s: PositiveFloat = 2 * 3600
+    """For a job that names no limit of its own, from the start of its first task."""
+    device_wait_s: PositiveFloat = 15 * 60
+    """How long work waits while no online device can take it."""
+
+    git_timeout_s: PositiveFloat = 600
+    max_source_bytes: PositiveInt = 512 * 2**20
+    """Of one commit's files under a project's paths."""
+
+    @property
+    def admin_token_file(self) -> Path:
+        return self.data_dir / "admin-token"
