@@ -1,6 +1,6 @@
 """Steps in a series of unpaired measurements.
 
-Ranks propose the steps, because they mean the same under any noise, and a spike is only one rank. A proposal is then
+Spikes are set aside. Ranks propose the steps, because they mean the same under any noise. A proposal is then
 kept if it explains the values better than a level that wanders by itself, which is what a drifting machine looks like.
 """
 
@@ -16,6 +16,9 @@ Floats = NDArray[np.float64]
 
 MIN_RUN = 3
 """Points at a new level before it is a level. Fewer are a spike."""
+FEWEST_POINTS = 8
+SPIKE = 6
+"""How many times further from its neighbours than three points in four a spike is."""
 WINDOW = 200
 """Points examined together, which keeps the work linear and the estimate of noise local."""
 MARGIN = 40
@@ -26,11 +29,14 @@ LEVEL_POINTS = 30
 # Evidence is minus the logarithm of a probability. The bars allow for the number of places that are tried.
 SPLIT_EVIDENCE = 8.0
 BUMP_EVIDENCE = 11.0
-STEP_COST = 5.0
+CLEAR_GAP = 3
+"""Ranks prove little in a short stretch, so a jump of this many times the range on either side also counts."""
+STEP_COST = 8.0
 """The log-likelihood that a step must add to the best wandering level."""
-WANDER_COST = 2.0
+WANDER_COST = 3.0
 """What wandering must add before it is believed."""
-WANDERING_STEP_COST = 10.0
+TAIL = 0.05
+"""The share of points at each end of the noise that is treated as spikes."""
 PATIENCE = 3
 """Steps hide each other, so this many that don't pay are added before giving up."""
 WANDER = np.array([0, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 30])
@@ -55,12 +61,33 @@ class Step:
 def find_steps(values: Sequence[float] | Floats, *, threshold: float = 0.01) -> list[Step]:
     """The lasting changes of level in finite `values` that exceed `threshold`, oldest first."""
     points = np.asarray(values, dtype=np.float64)
-    count = len(points)
-    if count < 2 * MIN_RUN:
+    if len(points) < FEWEST_POINTS:
         return []
     # Timing noise grows with the level, so logarithms make it even.
     scaled = np.log(points) if points.min() > 0 else points / (np.abs(points).max() or 1)
 
+    kept = _without_spikes(scaled)
+    points, cuts = points[kept], _cuts(scaled[kept])
+
+    steps = []
+    for start, cut, end in zip([0, *cuts], cuts, [*cuts[1:], len(points)], strict=False):
+        left, right = _sides(points[start:end], cut - start)
+        before, shift = _median(left), _shift(left, right)
+        if abs(shift) > threshold * abs(before):
+            steps.append(Step(int(kept[cut]), before, before + shift))
+    return steps
+
+
+def _without_spikes(values: Floats) -> NDArray[np.intp]:
+    """The places of the points that are near the median of their neighbourhood, which any lasting level sets."""
+    count, width = len(values), 2 * MIN_RUN - 1
+    starts = np.clip(np.arange(count) - width // 2, 0, count - width)
+    distances = np.abs(values - np.sort(values[starts[:, None] + np.arange(width)])[:, width // 2])
+    return np.flatnonzero(distances <= SPIKE * np.sort(distances)[count * 3 // 4])
+
+
+def _cuts(scaled: Floats) -> list[int]:
+    count = len(scaled)
     cuts: list[int] = []
     answered = 0
     while answered < count:
@@ -71,17 +98,11 @@ def find_steps(values: Sequence[float] | Floats, *, threshold: float = 0.01) -> 
         earliest = max(answered - MIN_RUN, cuts[-1] + MIN_RUN if cuts else 0)
         if cuts and cuts[-1] >= answered - MIN_RUN:
             earliest = cuts[-1] + 2 * MIN_RUN
-        found = _outlast_wander(window, _settle(window, _propose(window)))
+        # A cut can only settle once its neighbours have, hence twice.
+        found = _outlast_wander(window, _settle(window, _settle(window, _propose(window))))
         cuts += [start + cut for cut in found if earliest <= start + cut < end + MIN_RUN]
         answered = end
-
-    steps = []
-    for start, cut, end in zip([0, *cuts], cuts, [*cuts[1:], count], strict=False):
-        left, right = _sides(points[start:end], cut - start)
-        before, shift = _median(left), _shift(left, right)
-        if abs(shift) > threshold * abs(before):
-            steps.append(Step(cut, before, before + shift))
-    return steps
+    return cuts
 
 
 def _median(values: Floats) -> float:
@@ -117,9 +138,12 @@ def _evidence(total: Floats, size: NDArray[np.intp], count: int) -> Floats:
     return evidence
 
 
-def _best_split(sums: Floats) -> int | None:
-    count = len(sums) - 1
+def _best_split(values: Floats, sums: Floats) -> int | None:
+    count = len(values)
     cuts = np.arange(MIN_RUN, count - MIN_RUN + 1)
+    jump = int(cuts[np.abs(values[cuts] - values[cuts - 1]).argmax()])
+    if abs(values[jump] - values[jump - 1]) > CLEAR_GAP * max(np.ptp(values[:jump]), np.ptp(values[jump:])):
+        return jump
     evidence = _evidence(sums[cuts], cuts, count)
     return int(cuts[evidence.argmax()]) if evidence.max() > SPLIT_EVIDENCE else None
 
@@ -135,11 +159,13 @@ def _bumps(count: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
 def _propose(values: Floats) -> list[int]:
     """Binary segmentation, ranking each part afresh. A change that was reverted is cut out as a bump."""
     count = len(values)
-    if count < 4 * MIN_RUN:
+    if count < FEWEST_POINTS:
         return []
     sums = _rank_sums(values)
-    if (cut := _best_split(sums)) is not None:
+    if (cut := _best_split(values, sums)) is not None:
         cuts = [cut]
+    elif count < 4 * MIN_RUN:
+        return []
     else:
         starts, lengths = _bumps(count)
         evidence = _evidence(sums[starts + lengths] - sums[starts], lengths, count)
@@ -156,7 +182,7 @@ def _settle(values: Floats, cuts: list[int]) -> list[int]:
     settled = [0]
     for end in [*cuts[1:], len(values)][: len(cuts)]:
         part = values[settled[-1] : end]
-        if len(part) >= 2 * MIN_RUN and (cut := _best_split(_rank_sums(part))) is not None:
+        if len(part) >= 2 * MIN_RUN and (cut := _best_split(part, _rank_sums(part))) is not None:
             settled.append(settled[-1] + _likeliest_place(part, cut))
     return settled[1:]
 
@@ -181,7 +207,7 @@ def _tame(values: Floats, cuts: list[int]) -> Floats:
     """Pulls spikes in to the edge of the noise."""
     levels = np.concatenate([np.full(len(part), _median(part)) for part in np.split(values, cuts)])
     noise = np.sort(values - levels)
-    tail = max(1, len(values) // 20)
+    tail = max(1, int(len(values) * TAIL))
     tamed: Floats = levels + np.clip(values - levels, noise[tail], noise[-1 - tail])
     return tamed
 
@@ -208,11 +234,10 @@ def _outlast_wander(values: Floats, cuts: list[int]) -> list[int]:
     rows = np.vstack([basis @ moves, basis[np.array(cuts) - 1]])
     products = (rows * precisions[:, None]) @ rows.T
     floor = products[-1, 0, 0] * 1e-6 + 1e-300
-    step_cost = np.where(WANDER > 0, WANDERING_STEP_COST, STEP_COST)
     base_cost = spread + WANDER_COST * (WANDER > 0)
 
     def cost(unexplained: Floats, steps: int) -> Floats:
-        costs = len(moves) / 2 * np.log(np.maximum(unexplained, floor)) + (base_cost + steps * step_cost)[:, None]
+        costs = len(moves) / 2 * np.log(np.maximum(unexplained, floor)) + (base_cost + steps * STEP_COST)[:, None]
         least: Floats = costs.min(axis=0)
         return least
 

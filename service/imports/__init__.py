@@ -1,0 +1,1 @@
+"""Results from other tools, read into series."""

@@ -1,0 +1,69 @@
+"""What every format's reader takes and gives."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from kernwatch.reports.models import Backend, Cache, Name, Value, clip
+
+Better = Literal["lower", "higher"]
+
+
+class BadFile(Exception):
+    """Refuses a file whole. The message names the place and the cause."""
+
+
+class Options(BaseModel):
+    """What a file may not say by itself."""
+
+    commit: Name | None = Field(None, description="The commit that was measured. A history's own commits stand.")
+    timestamp: Name | None = Field(None, description="That commit's time. Default: the file's date, else now.")
+    device: Name | None = Field(None, description="What it ran on. A file that tells devices apart keeps its names.")
+    better: Better | None = Field(None, description="For units other than times. Default: higher for rates only.")
+    encoding: Name = Field("utf-8-sig", description="A CSV file's encoding.")
+    decimal: Literal["point", "comma"] | None = Field(None, description="A CSV file's decimal mark.")
+    dates: Literal["day-first", "month-first"] | None = Field(None, description="How to read 01/02/2024.")
+
+
+@dataclass(slots=True)
+class Entry:
+    """A measurement as the file gives it: unchecked, and in its own unit."""
+
+    place: str
+    benchmark: str
+    value: float
+    unit: str
+    samples: Sequence[float] = ()
+    metric: str = ""
+    case: Mapping[str, Value] = field(default_factory=dict)
+    variant: Mapping[str, Value] = field(default_factory=dict)
+    backend: Backend | None = None
+    device: str = ""
+    driver: str = ""
+    compiler: str = ""
+    cache: Cache = "warm"
+    better: Better | None = None
+    commit: str = ""
+    subject: str = ""
+    timestamp: float | None = None
+    """Seconds since 1970."""
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    """An entry that holds no measurement."""
+
+    place: str
+    benchmark: str
+    reason: str
+
+
+Reader = Callable[[Path, Options], Iterator[Entry | Skipped]]
+
+
+def quote(text: object) -> str:
+    """A piece of the file, for a message."""
+    return repr(clip(str(text), 60))

@@ -1,0 +1,87 @@
+"""Small files in each tool's format. Their figures are made up."""
+
+import json
+
+A, B = "a1" * 20, "b2" * 20
+HEADER = "benchmark,commit,timestamp,value,unit\n"
+
+
+def repetition(name, time, unit="ns", **more):
+    row = {"name": name, "run_name": name, "run_type": "iteration", "real_time": time, "cpu_time": 1.0}
+    return row | {"time_unit": unit} | more
+
+
+def aggregate(name, kind, time):
+    return repetition(f"{name}_{kind}", time, "us", run_name=name, run_type="aggregate", aggregate_name=kind)
+
+
+def state(device, size, seconds):
+    times = {"nv/cold/time/cpu/mean": "9", "nv/batch/time/gpu/mean": "8", "nv/cold/time/gpu/mean": seconds}
+    return {
+        "device": device,
+        "axis_values": [
+            {"name": "T", "type": "string", "value": "F32"},
+            {"name": "Elements", "type": "int64", "value": str(size)},
+        ],
+        "summaries": seconds
+        and [
+            {"tag": tag, "data": [{"name": "value", "type": "float64", "value": time}]} for tag, time in times.items()
+        ],
+        "is_skipped": not seconds,
+        "skip_reason": "" if seconds else "too large",
+    }
+
+
+def action_run(commit, day, tool, value, unit):
+    return {
+        "commit": {"id": commit, "message": "Tile the loop\n\nWhy.", "timestamp": f"2024-01-{day:02}T01:00:00+01:00"},
+        "date": 1_800_000_000_000,
+        "tool": tool,
+        "benches": [{"name": "fib", "value": value, "unit": unit, "range": "± 3"}],
+    }
+
+
+def data_js(**suites):
+    return "window.BENCHMARK_DATA = " + json.dumps({"lastUpdate": 1, "entries": suites}, indent=2)
+
+
+DOCUMENTS = {
+    "google-benchmark": {
+        "context": {"date": "2024-01-05T00:00:00+00:00"},
+        "benchmarks": [
+            *(repetition("BM_copy/64", time, "us") for time in (2.5, 9.5, 2.0)),
+            aggregate("BM_copy/64", "mean", 4.67),
+            aggregate("BM_copy/64", "stddev", 4.19),
+            repetition("BM_lost", 0, error_occurred=True, error_message="device lost"),
+            repetition("BM_avx", 0, skipped=True, skip_message="no AVX"),
+            {"name": "BM_copy_BigO", "run_name": "BM_copy", "run_type": "aggregate", "aggregate_name": "BigO"},
+        ],
+    },
+    "nvbench": {
+        "devices": [{"id": 0, "name": "GPU A"}, {"id": 1, "name": "GPU B"}],
+        "benchmarks": [{"name": "scan", "states": [state(0, 64, "0.002"), state(1, 64, "0.004"), state(1, 99, None)]}],
+    },
+    "pytest-benchmark": {
+        "commit_info": {"id": B, "time": "2024-01-05T00:00:00+00:00", "dirty": False},
+        "datetime": "2024-03-01T00:00:00",
+        "benchmarks": [
+            {
+                "name": "test_sort[10]",
+                "fullname": "test_a.py::test_sort[10]",
+                "stats": {"mean": 0.5, "median": 0.25, "data": [0.125, 0.25, 1.125]},
+            }
+        ],
+    },
+    "bencher": {
+        "parse": {
+            "latency": {"value": 88.5, "lower_value": 1.0, "upper_value": 1.0},
+            "throughput": {"value": 1200},
+            "Leaked Bytes": {"value": 0},
+        }
+    },
+    "github-action-benchmark": [
+        {"name": "render frame", "unit": "ms", "value": 1.5},
+        {"name": "serve", "unit": "req/sec", "value": 70},
+        {"name": "score", "unit": "points", "value": 12},
+    ],
+}
