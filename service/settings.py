@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import Field, HttpUrl, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 
@@ -32,6 +32,17 @@ class Settings(BaseSettings):
     git_timeout_s: PositiveFloat = 600
     max_source_bytes: PositiveInt = 512 * 2**20
     """Of one commit's files under a project's paths."""
+
+    github_api_url: HttpUrl | None = None
+    """`https://HOST/api/v3` on Enterprise; github.com's by default."""
+    github_token: SecretStr | None = None
+    github_app_id: str | None = None
+    """With the key file, the service acts as a GitHub App instead of with a token."""
+    github_app_key_file: Path | None = None
+    github_webhook_secret: SecretStr | None = None
+    """Without it every delivery is refused, and the poll does the work."""
+    pull_poll_s: PositiveFloat = 60
+    """How often linked repositories are asked about their pull requests."""
 
     @property
     def admin_token_file(self) -> Path:
