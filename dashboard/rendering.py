@@ -29,6 +29,10 @@ def _figure(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
+def _percent(fraction: float) -> str:
+    return f"{_figure(round(100 * fraction, 2))}%"
+
+
 def _ago(moment: datetime) -> str:
     seconds = (datetime.now(UTC) - moment).total_seconds()
     if seconds >= 30 * 86_400:
@@ -59,6 +63,7 @@ templates.filters.update(
     interval=units.format_interval,
     label=label,
     mark=marks.mark,
+    percent=_percent,
     result_mark=marks.result_mark,
     search_text=comparison.search_text,
     strength=marks.strength,

@@ -1,0 +1,1 @@
+"""The served pages, a module for each subject."""

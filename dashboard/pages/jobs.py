@@ -1,0 +1,87 @@
+"""The queue, a job with its comparison, and one result of it."""
+
+from typing import Literal
+
+from fastapi import Response
+from sqlalchemy import case, select
+
+from kernwatch.dashboard.pages.results import SelectionDep
+from kernwatch.dashboard.pages.visit import ActionDep, Visit, VisitDep, page_router, redirect
+from kernwatch.dashboard.views.comparison import result_id
+from kernwatch.reports.models import Commit
+from kernwatch.service import jobs
+from kernwatch.service.errors import NotFoundError
+from kernwatch.service.paging import Page, Paging, RowId
+from kernwatch.service.results import read_report, read_results
+from kernwatch.service.tables import Job, LogRow, Project, Role, State, Task
+from kernwatch.service.views import JobView, job_views, task_views
+
+router = page_router()
+
+MAX_TASKS = 100
+MAX_LOG_LINES = 200
+
+
+def list_jobs(visit: Visit, project: Project | None, paging: Paging, state: str = "") -> Page[JobView]:
+    """Newest first."""
+    projects = [project.id] if project else select(Project.id).where(visit.caller.readable())
+    statement = select(Job).where(Job.project_id.in_(projects), *([Job.state == state] if state else []))
+    with visit.service.database.read() as session:
+        rows = session.scalars(paging.narrow(statement, Job.id, descending=True)).all()
+        return paging.page(job_views(session, rows), lambda view: view.id)
+
+
+def find_job(visit: Visit, job_id: int, role: Role = "read") -> tuple[Job, Project]:
+    with visit.service.database.read() as session:
+        job = jobs.find_job(session, job_id, visit.caller, role)
+        return job, session.get_one(Project, job.project_id)
+
+
+@router.get("/jobs")
+def queue(visit: VisitDep, project: str = "", state: State | Literal[""] = "", cursor: str | None = None) -> Response:
+    chosen = visit.chosen_project(project)
+    page = list_jobs(visit, chosen, Paging(cursor, 50), state)
+    return visit.page("jobs.html", chosen, jobs=page, state=state)
+
+
+@router.get("/jobs/{id}")
+def job_page(id: RowId, visit: VisitDep, selection: SelectionDep) -> Response:
+    job, project = find_job(visit, id)
+    urgency = case({"failed": 0, "running": 1, "queued": 2}, value=Task.state, else_=3)
+    tasks = select(Task).where(Task.job_id == id).order_by(urgency, Task.id).limit(MAX_TASKS)
+    lines = select(LogRow).where(LogRow.job_id == id).order_by(LogRow.id.desc()).limit(MAX_LOG_LINES)
+    with visit.service.database.read() as session:
+        values = {
+            "job": job_views(session, [job])[0],
+            "tasks": task_views(session, session.scalars(tasks).all()),
+            "log": session.scalars(lines).all()[::-1],
+            **selection.of(read_report(session, job), f"/jobs/{id}/results/"),
+        }
+    return visit.page("job.html", project, **values)
+
+
+@router.get("/jobs/{id}/results/{key}")
+def result_page(id: RowId, key: str, visit: VisitDep) -> Response:
+    job, project = find_job(visit, id)
+    with visit.service.database.read() as session:
+        row = next((row for row, result in read_results(session, id).items() if result_id(result) == key), None)
+        if row is None:
+            raise NotFoundError(f"Job {id} has no such result.")
+        result = read_results(session, id, samples=True, diffs=True, result_id=row)[row]
+    sides = {
+        "head": Commit(sha=job.head, subject=job.head_subject),
+        "base": job.base and Commit(sha=job.base, subject=job.base_subject),
+    }
+    return visit.page("result.html", project, job=job, result=result, sides=sides)
+
+
+@router.post("/jobs/{id}/cancel")
+def cancel(id: RowId, visit: ActionDep) -> Response:
+    jobs.cancel_job(visit.service, find_job(visit, id, "submit")[0].id)
+    return redirect(f"/jobs/{id}")
+
+
+@router.post("/jobs/{id}/retry")
+def retry(id: RowId, visit: ActionDep) -> Response:
+    jobs.retry_job(visit.service, find_job(visit, id, "submit")[0].id)
+    return redirect(f"/jobs/{id}")

@@ -1,0 +1,24 @@
+"""The list of pages, and what they add to the app."""
+
+from fastapi import FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exception_handlers import http_exception_handler
+from starlette.exceptions import HTTPException
+
+from kernwatch.dashboard.pages import fleet, jobs, session, static, submit, variants
+from kernwatch.dashboard.pages.visit import refusal_page
+from kernwatch.service.app import API
+
+
+async def _not_found(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    if request.url.path.startswith("/api/") or request.method != "GET":
+        return await http_exception_handler(request, error)
+    return await run_in_threadpool(refusal_page, request, 404, f"There is no page at {request.url.path[:200]}.")
+
+
+def add_pages(app: FastAPI) -> None:
+    for module in (jobs, submit, variants, fleet, session, static):
+        app.include_router(module.router, include_in_schema=False)
+    app.add_exception_handler(404, _not_found)
+    app.add_middleware(session.DataLinks, prefix=API)
