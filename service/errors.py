@@ -39,6 +39,10 @@ class ProtocolError(ServiceError):
     status = 426
 
 
+class TooManyError(ServiceError):
+    status = 429
+
+
 class UnavailableError(ServiceError):
     """Worth trying again as it is."""
 

@@ -59,7 +59,7 @@ def git(
         try:
             output, errors = process.communicate(stdin, timeout=timeout_s)
         except subprocess.TimeoutExpired:
-            os.killpg(process.pid, signal.SIGKILL)
+            os.killpg(process.pid, signal.SIGTERM)  # Not SIGKILL, which would leave git's lock files behind.
             raise RepositoryError(f"git {arguments[0]} took more than {timeout_s:g} s.") from None
     if process.returncode:
         raise RepositoryError(

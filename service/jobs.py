@@ -13,7 +13,7 @@ from kernwatch.reports.models import Gap, clip
 from kernwatch.service.context import Service
 from kernwatch.service.database import insert
 from kernwatch.service.durable import RetryLaterError, defer, durable
-from kernwatch.service.errors import ConflictError, NotFoundError
+from kernwatch.service.errors import ConflictError, NotFoundError, TooManyError
 from kernwatch.service.job_requests import DEFAULT_PRIORITY, JobRequest
 from kernwatch.service.planning import known_workers, plan_job
 from kernwatch.service.projects import permitted
@@ -39,6 +39,7 @@ def submit_job(
     """
     if earlier := _submitted_before(service, project, request):
         return earlier
+    _check_backlog(service, project)
     mirror = service.mirror(project)
     commits = mirror.resolve_all(*filter(None, [request.head, request.base]))
     sources = describe_sources(service, mirror, project.paths, commits)
@@ -57,7 +58,7 @@ def submit_job(
         "context": dict(context or {}),
     }
     with service.database.write() as session:
-        job = session.scalar(insert(session, Job).values(values).on_conflict_do_nothing().returning(Job))
+        job: Job | None = session.scalar(insert(session, Job).values(values).on_conflict_do_nothing().returning(Job))
         if job is not None:
             _plan_or_fail(service, session, job)
             if alongside is not None:
@@ -81,6 +82,15 @@ def _submitted_before(service: Service, project: Project, request: JobRequest) -
     return job
 
 
+def _check_backlog(service: Service, project: Project) -> None:
+    with service.database.read() as session:
+        count = session.execute(
+            select(func.count()).where(Job.state.in_(OPEN), Job.project_id == project.id)
+        ).scalar_one()
+    if count >= service.settings.max_open_jobs:
+        raise TooManyError(f"Project {project.name!r} has {count:,} unfinished jobs. Wait for some, or cancel them.")
+
+
 def _plan_or_fail(service: Service, session: Session, job: Job) -> None:
     if job.sources["benchmarks"]:
         plan_job(service, session, job, known_workers(session))
@@ -91,7 +101,7 @@ def _plan_or_fail(service: Service, session: Session, job: Job) -> None:
 
 def find_job(session: Session, job_id: int, caller: Caller, role: Role = "read") -> Job:
     job = session.get(Job, job_id)
-    permitted(job and session.get(Project, job.project_id), caller, role, f"There is no job {job_id}.")
+    permitted(session.get(Project, job.project_id) if job else None, caller, role, f"There is no job {job_id}.")
     assert job is not None
     return job
 

@@ -12,7 +12,7 @@ from sqlalchemy.orm import InstrumentedAttribute
 from kernwatch.service.errors import InvalidError
 
 Item = TypeVar("Item")
-Statement = TypeVar("Statement", bound=Select[Any])
+Statement = TypeVar("Statement", bound="Select[*tuple[Any, ...]]")
 
 MAX_PAGE = 1000
 MAX_ID = 2**62

@@ -1,10 +1,11 @@
 """Projects: making, finding and changing them."""
 
+import shutil
 from pathlib import Path, PurePosixPath
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
-from sqlalchemy import select
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from kernwatch.service.context import Service
@@ -75,6 +76,14 @@ def change_project(service: Service, project: Project, change: ProjectChange) ->
         for name, value in change.model_dump(exclude_unset=True).items():
             setattr(project, name, value)
     return project
+
+
+def delete_project(service: Service, project: Project) -> None:
+    """With its jobs, history and tokens."""
+    with service.database.write() as session:
+        session.execute(delete(Project).where(Project.id == project.id))
+    if project.repository is not None:
+        shutil.rmtree(service.mirror(project).path, ignore_errors=True)
 
 
 def permitted(project: Project | None, caller: Caller, role: Role, missing: str) -> Project:

@@ -54,6 +54,7 @@ def _pulse(service: Service, replica_id: str, stop: threading.Event) -> None:
                 next_beat = time.monotonic() + interval_s
                 _beat(service, replica_id)
                 _take_over(service, replica_id)
+                workflows.revive(service)
             workflows.dispatch(service)
         except Exception as error:
             logger.warning("Background work is held up: %s", error)

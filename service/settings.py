@@ -24,6 +24,8 @@ class Settings(BaseSettings):
     """A silent attempt is over after this long. A silent worker is offline, and a replica dead, soon after."""
     max_attempts: PositiveInt = 3
     """A task that lost this many attempts is given up."""
+    max_open_jobs: PositiveInt = 10_000
+    """Queued and running, in one project."""
     job_time_limit_s: PositiveFloat = 2 * 3600
     """For a job that names no limit of its own, from the start of its first task."""
     device_wait_s: PositiveFloat = 15 * 60

@@ -2,9 +2,11 @@
 
 import logging
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
+from uuid import uuid4
 
 from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, EnqueueOptions, SetWorkflowID
 from sqlalchemy import delete, select, update
@@ -21,19 +23,25 @@ APPLICATION_VERSION = "1"
 TIMERS = "timers"
 MAX_RETRY_DELAY_S = 300
 MAX_TRIES = 300
+# For each function, so that a burst of one kind takes neither all database connections nor the others' turn.
+MAX_AT_ONCE = 4
 FINISHED_KEPT = timedelta(minutes=10)
 
 
 @dataclass(frozen=True)
 class _Host:
     service: Service
+    replica_id: str
     periodic: dict[str, Periodic]
+    running: set[str] = field(default_factory=set)
+    changed: threading.Condition = field(default_factory=threading.Condition)
+    turns: dict[str, threading.Semaphore] = field(
+        default_factory=lambda: defaultdict(lambda: threading.Semaphore(MAX_AT_ONCE))
+    )
 
 
 # DBOS is one per process, and finds workflows by name, so they cannot be handed the service.
 _host: _Host | None = None
-_calls_running = 0
-_calls_changed = threading.Condition()
 
 
 def launch(service: Service, replica_id: str, periodic: Sequence[Periodic]) -> None:
@@ -59,7 +67,7 @@ def launch(service: Service, replica_id: str, periodic: Sequence[Periodic]) -> N
         config["sys_db_idle_transaction_timeout_sec"] = max(2 * service.settings.lease_s, 10)
     config["system_database_url"] = url.render_as_string(hide_password=False)
 
-    _host = _Host(service, {each.name: each for each in periodic})
+    _host = _Host(service, replica_id, {each.name: each for each in periodic})
     try:
         DBOS(config=config)
         DBOS.launch()
@@ -80,8 +88,9 @@ def launch(service: Service, replica_id: str, periodic: Sequence[Periodic]) -> N
 def shut_down(grace_s: float = 5) -> None:
     """Calls that are still running after the grace are recovered like those of a crash."""
     global _host
-    with _calls_changed:
-        _calls_changed.wait_for(lambda: not _calls_running, grace_s)
+    if host := _host:
+        with host.changed:
+            host.changed.wait_for(lambda: not host.running, grace_s)
     DBOS.destroy()
     _host = None
 
@@ -127,21 +136,20 @@ def run_call(call_id: str, tries: int) -> None:
 @DBOS.step(name="try_call")
 def _try_call(call_id: str, tries: int) -> float | None:
     """Seconds until the next try, or null if there is to be none."""
-    global _calls_running
-    with _calls_changed:
-        _calls_running += 1
+    host = _host
+    assert host is not None
+    host.running.add(call_id)
     try:
-        assert _host is not None
-        _call(_host, call_id, last_try=tries >= MAX_TRIES)
+        _call(host, call_id, last_try=tries >= MAX_TRIES)
     except RetryLaterError as later:
         return max(later.delay_s, 0.01)
     except Exception:
         logger.exception("Call %s failed on try %d, and will be tried again", call_id, tries + 1)
         return float(min(2 ** min(tries, 16), MAX_RETRY_DELAY_S))
     finally:
-        with _calls_changed:
-            _calls_running -= 1
-            _calls_changed.notify_all()
+        with host.changed:
+            host.running.discard(call_id)
+            host.changed.notify_all()
     return None
 
 
@@ -152,7 +160,10 @@ def _call(host: _Host, call_id: str, *, last_try: bool) -> None:
     if call is None:
         return
     try:
-        FUNCTIONS[call.name](service, *call.arguments)
+        with host.turns[call.name]:
+            if host is not _host:
+                return
+            FUNCTIONS[call.name](service, *call.arguments)
     except Exception:
         if not (call.periodic or last_try):
             raise
@@ -161,6 +172,24 @@ def _call(host: _Host, call_id: str, *, last_try: bool) -> None:
         session.execute(delete(Call).where(Call.id == call_id))
         if call.periodic and (periodic := host.periodic.get(call.name)):
             defer(service, session, periodic.function, delay_s=periodic.interval_s(service.settings), periodic=True)
+
+
+def revive(service: Service) -> None:
+    """Starts calls again whose workflow died without a trace, as one does when DBOS's own disk is full."""
+    assert _host is not None
+    with service.database.read() as session:
+        late = select(Call.id).where(Call.dispatched, Call.due_at < now(-service.settings.lease_s))
+        call_ids = set(session.scalars(late)) - _host.running
+    if not call_ids:
+        return
+    for workflow in DBOS.list_workflows(status=["DELAYED", "ENQUEUED", "PENDING"], load_input=False, load_output=False):
+        if workflow.status != "PENDING" or workflow.executor_id != _host.replica_id:
+            call_ids.discard(workflow.workflow_id.partition("-")[0])
+    with service.database.write() as session:
+        for call_id in call_ids - _host.running:
+            session.execute(
+                update(Call).where(Call.id == call_id).values(id=uuid4().hex, dispatched=False, due_at=now())
+            )
 
 
 def recover(replica_ids: list[str]) -> None:

@@ -21,7 +21,7 @@ Every call may be repeated, and should be after a lost connection, a 429 or a 5x
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from kernwatch.reports.models import Count, Device, Gap, Message, Model, Name, Result
 from kernwatch.workers.task import Folders, Options
@@ -37,7 +37,11 @@ WORKER_ID_PATTERN = r"^[A-Za-z0-9_-]{8,64}$"
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 
-class Registration(Model):
+class _Body(Model):
+    model_config = ConfigDict(defer_build=False)  # FastAPI cannot take a request body that is built later.
+
+
+class Registration(_Body):
     """Sent at start, and again whenever the devices change, as when one goes down or its ceilings become known."""
 
     protocol: int
@@ -59,7 +63,7 @@ class Welcome(Model):
     """An attempt that is silent for this long is over, and its task is offered again."""
 
 
-class Claim(Model):
+class Claim(_Body):
     """A long poll for one task. Keep one open for each free piece of hardware, and never two for the same piece.
 
     A claim says that the hardware is free. If the service has an attempt on it that it never heard from, the offer was
@@ -117,7 +121,7 @@ class LogLine(Model):
     text: Message
 
 
-class Heartbeat(Model):
+class Heartbeat(_Body):
     """Renews the lease. The answer to an attempt that is over is `cancel`, not a 409."""
 
     progress: TaskProgress | None = None

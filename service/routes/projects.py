@@ -54,3 +54,9 @@ def change_project(
         # An address reaches whatever the service can, other projects' repositories included.
         caller.require("admin")
     return _view(projects.change_project(service, project, change))
+
+
+@router.delete("/projects/{name}", status_code=204)
+def delete_project(project: AdminProject, service: ServiceDep, _admin: AdminDep) -> None:
+    """With its jobs, history and tokens. This cannot be undone."""
+    projects.delete_project(service, project)

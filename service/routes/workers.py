@@ -32,10 +32,6 @@ from kernwatch.workers.protocol import (
 
 router = APIRouter(tags=["workers"])
 
-# These are built on first use, to keep a worker's start quick. FastAPI needs them built before it sees them.
-for body in (Registration, Claim, Heartbeat, Findings, Finish):
-    body.model_rebuild()
-
 # How long a lost wake-up can delay a task.
 LOOK_EVERY_S = 2
 
@@ -87,9 +83,9 @@ async def claim_task(worker: Id, claim: Claim, request: Request, service: Servic
     if wakeups.closed:
         raise UnavailableError("This replica is stopping. Try again.")
     deadline = asyncio.get_running_loop().time() + claim.wait_s
-    look = partial(run_in_threadpool, attempts.claim_task, service, caller, worker, claim.hardware)
+    look = partial(attempts.claim_task, service, caller, worker, claim.hardware)
     woken = wakeups.next()
-    claimed = await look(first_look=True)
+    claimed = await run_in_threadpool(look, first_look=True)
     if claimed.abilities is None:
         return Offer(assignment=claimed.assignment)
 
@@ -107,7 +103,7 @@ async def claim_task(worker: Id, claim: Claim, request: Request, service: Servic
             if wakeups.closed or await request.is_disconnected():
                 break
             woken = wakeups.next()
-            claimed = await look(first_look=False)
+            claimed = await run_in_threadpool(look, first_look=False)
     finally:
         line.release()
     return Offer(assignment=claimed.assignment)
