@@ -72,6 +72,7 @@ def connect(server: str | None, data: Path) -> "httpx.Client":
     return httpx.Client(
         base_url=f"{address}/api/v1",
         headers={"Authorization": f"Bearer {check_token(token)}"} if token else {},
+        trust_env=address != local,  # a proxy cannot reach this host's loopback
         timeout=httpx.Timeout(600, connect=10),  # a project's first job waits for its repository to be cloned
     )
 

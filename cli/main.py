@@ -2,7 +2,12 @@
 
 import typer
 
+from kernwatch.cli.administration import project, token
+from kernwatch.cli.backup import backup, restore
 from kernwatch.cli.comment import comment
+from kernwatch.cli.jobs import job, submit
+from kernwatch.cli.serve import serve
+from kernwatch.cli.worker import worker
 
 app = typer.Typer(
     help="Build, verify and time compute kernels, and say which commit changed them.",
@@ -12,6 +17,14 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(comment)
+app.command()(serve)
+app.command()(worker)
+app.command()(submit)
+app.add_typer(job, name="job")
+app.add_typer(project, name="project")
+app.add_typer(token, name="token")
+app.command()(backup)
+app.command()(restore)
 
 
 def main() -> None:

@@ -12,6 +12,7 @@ from kernwatch.service import sweeps, workflows
 from kernwatch.service.context import Service, open_service
 from kernwatch.service.dependencies import ServiceDep
 from kernwatch.service.durable import Periodic
+from kernwatch.service.metrics import add_metrics
 from kernwatch.service.refusals import Refusal, RequestLimits, add_refusals
 from kernwatch.service.replicas import run_replica
 from kernwatch.service.routes import jobs, projects, tokens, workers
@@ -78,6 +79,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.state.admin_token = install_admin_token(service)
     app.add_middleware(RequestLimits, larger=BODY_LIMITS)
     add_refusals(app)
+    add_metrics(app, service)
     app.get("/healthz", tags=["service"])(health)
     for router in ROUTERS:
         app.include_router(router, prefix=API)

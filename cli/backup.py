@@ -1,0 +1,36 @@
+"""`kernwatch backup` and `kernwatch restore`. Both open the database that `serve` would."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kernwatch.cli.connection import DEFAULT_DATA, Data
+from kernwatch.cli.errors import refuse
+from kernwatch.cli.serve import service_errors
+from kernwatch.cli.validation import validated
+
+
+def backup(file: Annotated[Path, typer.Argument(help="The file to make.")], data: Data = DEFAULT_DATA) -> None:
+    """Copy the service's database to one file. The service may be running."""
+    if not file.parent.is_dir():
+        refuse(f"there is no folder {file.parent}")
+    with service_errors():
+        from kernwatch.service.backup import back_up
+        from kernwatch.service.settings import Settings
+
+        rows = back_up(validated(Settings, data_dir=data), file)
+    typer.echo(f"Wrote {rows:,} rows to {file}")
+
+
+def restore(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="From `kernwatch backup`.")],
+    data: Data = DEFAULT_DATA,
+) -> None:
+    """Fill a new database, SQLite or PostgreSQL, from a backup of either."""
+    with service_errors():
+        from kernwatch.service.backup import restore
+        from kernwatch.service.settings import Settings
+
+        rows = restore(validated(Settings, data_dir=data), file)
+    typer.echo(f"Restored {rows:,} rows from {file}")

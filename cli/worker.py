@@ -1,0 +1,128 @@
+"""`kernwatch worker`."""
+
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kernwatch.cli.connection import check_address, check_token
+from kernwatch.cli.errors import refuse
+from kernwatch.cli.logs import Format, Level, LogFormat, LogLevel, start_logging
+from kernwatch.cli.validation import validated
+
+if TYPE_CHECKING:
+    from kernwatch.workers.agent.settings import WorkerSettings
+    from kernwatch.workers.agent.worker import Worker
+    from kernwatch.workers.sandbox import Sandbox
+
+log = logging.getLogger(__name__)
+
+
+def worker(
+    server: Annotated[str, typer.Option(envvar="KERNWATCH_SERVER", metavar="URL", help="The service.")],
+    name: Annotated[
+        str | None, typer.Option(envvar="KERNWATCH_WORKER_NAME", help="Default: the host's name.", metavar="NAME")
+    ] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(envvar="KERNWATCH_LABELS", help="A word that jobs can ask for. Repeatable.")
+    ] = None,
+    backend: Annotated[list[str] | None, typer.Option(help="Offer only this backend. Repeatable.")] = None,
+    cpu: Annotated[bool, typer.Option(help="Offer the devices that run on the processor, as well as GPUs.")] = True,
+    log_format: LogFormat = Format.auto,
+    log_level: LogLevel = Level.info,
+    stop_with_input: Annotated[bool, typer.Option(hidden=True)] = False,
+) -> None:
+    """Measure a service's tasks on this host's devices. The worker's token is in KERNWATCH_TOKEN.
+
+    SIGTERM lets running tasks finish first. Ctrl-C, or a second SIGTERM, hands them back at once.
+    """
+    from importlib.metadata import version
+
+    from kernwatch.workers.agent.link import Link, Refused
+    from kernwatch.workers.agent.settings import WorkerSettings
+    from kernwatch.workers.agent.worker import Worker
+    from kernwatch.workers.devices import discover
+    from kernwatch.workers.protocol import PROTOCOL_VERSION, Registration
+
+    start_logging(log_format, log_level)
+    token = check_token(os.environ.pop("KERNWATCH_TOKEN", ""))
+    if not token:
+        refuse("KERNWATCH_TOKEN is not set; make a token with `kernwatch token create --role worker`")
+    settings = validated(WorkerSettings)
+    link = Link(check_address(server), token, settings.health_file)
+    try:
+        settings.cache_dir.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        refuse(f"cannot make {settings.cache_dir}: {error.strerror}; set KERNWATCH_CACHE_DIR")
+
+    found = discover(backend or ())
+    for missing in found.unavailable:
+        log.info(
+            "backend unavailable", extra={"backend": missing.backend, "reason": missing.reason, "fix": missing.fix}
+        )
+    devices = [device for device in found.devices if cpu or device.hardware != "cpu"]
+    if not devices:
+        refuse("this host has no device to offer; `kernwatch doctor` says why")
+    sandbox = _open_sandbox(settings)
+    identity = validated(
+        Registration,
+        protocol=PROTOCOL_VERSION,
+        name=name or socket.gethostname(),
+        version=version("kernwatch"),
+        labels=_words(label),
+        sandboxed=sandbox is not None,
+        devices=devices,
+    )
+    agent = Worker(link, identity, settings, sandbox)
+    _listen(agent, stop_with_input)
+    try:
+        agent.run()
+    except Refused as refusal:
+        refuse(f"{link.server} refused this worker: {refusal}")
+
+
+def _words(values: list[str] | None) -> list[str]:
+    return [word.strip() for value in values or () for word in value.split(",") if word.strip()]
+
+
+def _open_sandbox(settings: "WorkerSettings") -> "Sandbox | None":
+    from kernwatch.workers.sandbox import SandboxUnavailable
+
+    reason = "KERNWATCH_SANDBOX is off"
+    if settings.sandbox != "off":
+        sandbox = settings.make_sandbox()
+        try:
+            sandbox.check()
+            return sandbox
+        except SandboxUnavailable as error:
+            reason = str(error)
+    if settings.sandbox == "required":
+        refuse(f"KERNWATCH_SANDBOX is required, but {reason}")
+    log.warning("no sandbox, so this worker takes trusted jobs only", extra={"reason": reason})
+    return None
+
+
+def _listen(agent: "Worker", stop_with_input: bool) -> None:
+    def in_thread(action: Callable[[], None]) -> None:
+        # A signal's handler runs inside the main thread, which may hold the very lock that the action needs.
+        threading.Thread(target=action, daemon=True).start()
+
+    def on_signal(number: int, _frame: object) -> None:
+        signal.signal(signal.SIGTERM, lambda *_: in_thread(agent.stop))
+        in_thread(agent.drain if number == signal.SIGTERM else agent.stop)
+
+    def await_end_of_input() -> None:
+        while os.read(sys.stdin.fileno(), 1024):
+            pass
+        agent.stop()
+
+    signal.signal(signal.SIGTERM, on_signal)
+    signal.signal(signal.SIGINT, on_signal)
+    if stop_with_input:
+        in_thread(await_end_of_input)

@@ -1,0 +1,132 @@
+"""One attempt at a task, from fetching its sources to its finish."""
+
+import logging
+import threading
+import time
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from uuid import uuid4
+
+from kernwatch.reports.models import Gap, Result, clip, label
+from kernwatch.workers.agent import disk
+from kernwatch.workers.agent.archives import BadArchive
+from kernwatch.workers.agent.inventory import Inventory
+from kernwatch.workers.agent.link import Link, Refused, Unanswered
+from kernwatch.workers.agent.outbox import Outbox, Outcome
+from kernwatch.workers.agent.settings import WorkerSettings
+from kernwatch.workers.checkout import Checkout
+from kernwatch.workers.pipeline import Stopped, measure
+from kernwatch.workers.protocol import Assignment, Source, TaskProgress
+from kernwatch.workers.sandbox import Sandbox
+
+log = logging.getLogger(__name__)
+
+WATCH_S = 1.0
+
+
+class HostTrouble(Exception):
+    """The worker's fault and not the kernel's, so the task deserves another attempt."""
+
+
+class Attempt:
+    def __init__(
+        self,
+        assignment: Assignment,
+        link: Link,
+        settings: WorkerSettings,
+        sandbox: Sandbox | None,
+        inventory: Inventory,
+    ) -> None:
+        self._assignment, self._link, self._settings, self._inventory = assignment, link, settings, inventory
+        self._sandbox = sandbox and replace(sandbox, name=uuid4().hex)
+        self._stop, self._give_up, self._over = threading.Event(), threading.Event(), threading.Event()
+        self._ending: tuple[Outcome, str | None] = ("released", None)
+
+    def run(self, heartbeat_s: float) -> None:
+        task = self._assignment
+        about = {"job": task.job, "attempt": task.attempt, "folder": task.folders.path, "backend": task.device.backend}
+        log.info("task started", extra=about)
+        outbox = Outbox(self._link, task.attempt, heartbeat_s, self._give_up, on_over=self._drop)
+        threading.Thread(target=self._watch, args=[outbox], daemon=True).start()
+        try:
+            self._measure(outbox)
+            outcome, message = self._ending = ("done", None)
+        except (Stopped, Unanswered):
+            outcome, message = self._ending
+        except (HostTrouble, BadArchive, Refused, OSError) as error:
+            outcome, message = "failed", str(error)
+        except Exception as error:
+            log.exception("task failed", extra=about)
+            outcome, message = "failed", f"{type(error).__name__}: {error}"
+        outbox.close(outcome, message)
+        log.info("task ended", extra=about | {"outcome": outcome, "reason": message})
+
+    def abort(self, outcome: Outcome, message: str | None = None) -> None:
+        """Stops measuring. What is not yet sent gets one more try."""
+        self._ending = (outcome, message)
+        self._stop.set()
+        self._give_up.set()
+
+    def _drop(self) -> None:
+        self.abort("released", "the service ended the attempt")
+        self._over.set()
+
+    def _watch(self, outbox: Outbox) -> None:
+        deadline = time.monotonic() + self._assignment.time_limit_s
+        while not self._over.wait(WATCH_S):
+            if time.monotonic() > deadline:
+                self.abort("failed", "the job's time limit ran out")
+            elif trouble := disk.lack_of_room(self._settings):
+                self._ending = ("failed", trouble)
+                self._stop.set()
+            elif self._sandbox:
+                for reason in self._sandbox.enforce():
+                    outbox.note(reason)
+
+    def _measure(self, outbox: Outbox) -> None:
+        task = self._assignment
+        if not (task.trusted or self._sandbox):
+            raise HostTrouble("this worker has no sandbox, and runs trusted jobs only")
+        with disk.task_folder(self._settings) as folder:
+            head = self._check_out(task.head, folder / "head", outbox)
+            base = self._check_out(task.base, folder / "base", outbox) if task.base else None
+            builds = (disk.project_folder(self._settings, self._link, task) if task.trusted else folder) / "builds"
+            builds.mkdir(exist_ok=True)
+            events = measure(
+                *(task.folders, head, base, [task.device], task.options),
+                share=task.share,
+                cache_dir=builds,
+                sandbox=self._sandbox,
+                stop=self._stop,
+            )
+            with closing(events):
+                for event in events:
+                    if isinstance(event, Result | Gap):
+                        self._rule_out_the_host(event)
+                        outbox.add(event)
+                    else:
+                        outbox.show(TaskProgress(text=clip(event.text), done=event.done, total=event.total))
+                        outbox.note(event.text)
+
+    def _check_out(self, source: Source, root: Path, outbox: Outbox) -> Checkout:
+        for name in disk.check_out(self._settings, self._link, self._assignment, source, root, self._stop):
+            outbox.note(f"left out the link {name}, which leads outside the repository")
+        return Checkout(root, source.commit)
+
+    def _rule_out_the_host(self, finding: Result | Gap) -> None:
+        """A stored result is final, so a full disk or a dead device must not be sent as a kernel's failure."""
+        statuses = {finding.status, finding.base_status} if isinstance(finding, Result) else None
+        if statuses and statuses <= {"ok", "wrong", "unsupported", None}:
+            return
+        if trouble := disk.lack_of_room(self._settings):
+            raise HostTrouble(trouble)
+        device = self._assignment.device
+        if (statuses is None or statuses & {"crashed", "timed_out"}) and not self._inventory.answers(device):
+            raise HostTrouble(f"the {device.backend} device {device.name} went down, after {_describe(finding)}")
+
+
+def _describe(finding: Result | Gap) -> str:
+    if isinstance(finding, Gap):
+        return finding.reason
+    return f"{finding.benchmark} [{label(finding.case | finding.variant)}]: {finding.message or finding.base_message}"

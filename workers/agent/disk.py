@@ -1,0 +1,92 @@
+"""What a worker keeps on disk: source archives, build caches, and the folders of running tasks."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from kernwatch.workers.agent.archives import MAX_ARCHIVE_BYTES, BadArchive, extract
+from kernwatch.workers.agent.link import Link
+from kernwatch.workers.agent.settings import WorkerSettings
+from kernwatch.workers.protocol import Assignment, Source
+
+MIN_FREE_BYTES = 64 << 20
+
+
+def lack_of_room(settings: WorkerSettings) -> str | None:
+    for folder in (settings.cache_dir, tempfile.gettempdir()):
+        if shutil.disk_usage(folder).free < MIN_FREE_BYTES:
+            return f"the worker's disk is full: {folder} has under {MIN_FREE_BYTES >> 20} MiB free"
+    return None
+
+
+@contextmanager
+def _locked(folder: Path, flags: int = fcntl.LOCK_EX) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, flags)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def task_folder(settings: WorkerSettings) -> Iterator[Path]:
+    """A folder for one attempt, locked while in use. Those that a killed worker left behind go first."""
+    parent = settings.cache_dir / "tasks"
+    parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        with _locked(parent):
+            for old in parent.iterdir():
+                with suppress(OSError), _locked(old, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                    shutil.rmtree(old)
+            folder = tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True)
+            stack.enter_context(_locked(Path(folder.name)))
+        yield Path(stack.enter_context(folder))
+
+
+def project_folder(settings: WorkerSettings, link: Link, assignment: Assignment) -> Path:
+    """Projects share nothing, not even with a namesake on another service."""
+    key = hashlib.sha256(f"{link.server} {assignment.project}".encode()).hexdigest()[:32]
+    folder = settings.cache_dir / "projects" / key
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def check_out(
+    settings: WorkerSettings, link: Link, assignment: Assignment, source: Source, root: Path, stop: threading.Event
+) -> list[str]:
+    """Unpacks a commit's files into `root`, fetching them unless they are cached. Returns the links left out."""
+    cached = project_folder(settings, link, assignment) / f"{source.digest}.tar.gz"
+    # A name of our own, as another task may drop the archive from the cache at any time.
+    archive = root.with_suffix(".tar.gz")
+    try:
+        archive.hardlink_to(cached)
+        archive.touch()
+    except FileNotFoundError:
+        link.download(f"/attempts/{assignment.attempt}/sources/{source.digest}", archive, MAX_ARCHIVE_BYTES, stop)
+        with suppress(FileExistsError):
+            cached.hardlink_to(archive)
+        _drop_least_used_archives(settings)
+    try:
+        return extract(archive, root)
+    except BadArchive:
+        cached.unlink(missing_ok=True)
+        raise
+    finally:
+        archive.unlink()
+
+
+def _drop_least_used_archives(settings: WorkerSettings) -> None:
+    with suppress(FileNotFoundError):  # another task is doing the same
+        archives = {path: path.stat() for path in settings.cache_dir.glob("projects/*/*.tar.gz")}
+        kept = 0
+        for path in sorted(archives, key=lambda path: archives[path].st_mtime, reverse=True):
+            kept += archives[path].st_size
+            if kept > settings.source_cache_size:
+                path.unlink()
