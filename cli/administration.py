@@ -32,7 +32,10 @@ def _print_table(rows: Iterable[dict[str, Any]], *columns: str) -> None:
 def add_project(
     name: str,
     repository: Annotated[str | None, typer.Argument(help="A URL or a path; none if it only imports.")] = None,
-    path: Annotated[list[str] | None, typer.Option(help="Send workers only this file or folder. Repeatable.")] = None,
+    path: Annotated[
+        list[str] | None,
+        typer.Option("--path", metavar="PATH", help="Send workers only this file or folder. Repeatable."),
+    ] = None,
     private: Annotated[bool, typer.Option("--private", help="Reading it needs a token.")] = False,
     server: Server = None,
     data: Data = DEFAULT_DATA,

@@ -1,6 +1,7 @@
 """`kernwatch submit` and `kernwatch job`."""
 
 import json
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ from urllib.parse import quote
 
 import typer
 
+from kernwatch.cli import measure
 from kernwatch.cli.connection import DEFAULT_DATA, Data, Server, accepted, call, connect, items
 
 if TYPE_CHECKING:
@@ -17,10 +19,8 @@ if TYPE_CHECKING:
 POLL_S = 0.5
 OUTAGE_S = 120  # long enough for the service to be restarted under a waiting command
 
-Words = list[str] | None
 JobId = Annotated[int, typer.Argument(metavar="JOB", help="The job's number.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
-Strict = Annotated[bool, typer.Option("--strict", help="Also exit 1 on undecided rows.")]
 
 job = typer.Typer(help="Follow, cancel and retry a service's jobs.", no_args_is_help=True)
 
@@ -29,29 +29,39 @@ def submit(
     project: str,
     head: Annotated[str, typer.Argument(help="A hash, branch or tag in the project's repository.")],
     base: Annotated[str | None, typer.Option(metavar="REF", help="The commit to compare with.")] = None,
-    backend: Annotated[Words, typer.Option(help="Only this backend. Repeatable.")] = None,
-    device: Annotated[Words, typer.Option(help="Only devices whose name has this in it. Repeatable.")] = None,
-    label: Annotated[Words, typer.Option(help="Only workers with this label. Repeatable.")] = None,
-    benchmark: Annotated[Words, typer.Option(help="Only this benchmark, or glob pattern. Repeatable.")] = None,
-    case: Annotated[Words, typer.Option(help="Only cases like n=64. Repeatable.")] = None,
-    variant: Annotated[Words, typer.Option(help="Only variants like unroll=4. Repeatable.")] = None,
-    full: Annotated[bool, typer.Option("--full", help="Also what benchmarks keep for full runs.")] = False,
-    threshold: Annotated[float | None, typer.Option(metavar="PERCENT", help="The least change that counts.")] = None,
-    timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="For one kernel.")] = None,
-    budget: Annotated[float | None, typer.Option(metavar="SECONDS", help="Timing spent on an open verdict.")] = None,
+    backend: measure.Backends = None,
+    device: measure.Devices = None,
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="WORD", help="Only workers with this label. Repeatable.")
+    ] = None,
+    benchmark: measure.Benchmarks = None,
+    case: measure.Cases = None,
+    variant: measure.Variants = None,
+    full: measure.Full = False,
+    threshold: measure.Threshold = None,
+    timeout: measure.Timeout = 30,
+    budget: measure.Budget = 3,
+    cache: measure.CacheState = None,
+    measure_identical: measure.MeasureIdentical = False,
     time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="For the whole job.")] = None,
     priority: Annotated[int | None, typer.Option(help="From -100 to 100; higher goes first.")] = None,
     untrusted: Annotated[bool, typer.Option("--untrusted", help="Only in a sandbox, with no shared cache.")] = False,
     idempotency_key: Annotated[str | None, typer.Option(help="A repeat with this key gives the first job.")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Print the report, and exit as `compare` does.")] = False,
     as_json: AsJson = False,
-    strict: Strict = False,
+    strict: measure.Strict = False,
     server: Server = None,
     data: Data = DEFAULT_DATA,
 ) -> None:
     """Ask the service to measure a commit. Prints the job's number or, with --wait, its report."""
     filters = {"benchmarks": benchmark, "cases": case, "variants": variant, "full": full}
-    options = filters | {"threshold": threshold, "timeout": timeout, "budget": budget}
+    options = filters | {
+        "threshold": threshold,
+        "timeout": timeout,
+        "budget": budget,
+        "cache": cache,
+        "measure_identical": measure_identical,
+    }
     body = {
         "head": head,
         "base": base,
@@ -79,7 +89,7 @@ def submit(
 
 @job.command("wait")
 def wait_for_job(
-    id: JobId, as_json: AsJson = False, strict: Strict = False, server: Server = None, data: Data = DEFAULT_DATA
+    id: JobId, as_json: AsJson = False, strict: measure.Strict = False, server: Server = None, data: Data = DEFAULT_DATA
 ) -> None:
     """Wait for a job to end, print its report, and exit as `compare` does."""
     with connect(server, data) as client:
@@ -128,7 +138,8 @@ def _conclude(client: "httpx.Client", id: int, as_json: bool, strict: bool) -> N
     if as_json:
         typer.echo(answer.text)
     else:
-        Console().print(render(report))
+        console = Console(width=None if sys.stdout.isatty() else 160)
+        console.print(render(report, console.width))
     status = exit_code(report, strict=strict)
     if ended["state"] != "done":
         typer.echo(f"kernwatch: job {id} ended as {ended['state']}: {ended['message']}", err=True)

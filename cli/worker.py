@@ -14,9 +14,11 @@ import typer
 from kernwatch.cli.connection import check_address, check_token
 from kernwatch.cli.errors import refuse
 from kernwatch.cli.logs import Format, Level, LogFormat, LogLevel, start_logging
+from kernwatch.cli.measure import Backends
 from kernwatch.cli.validation import validated
 
 if TYPE_CHECKING:
+    from kernwatch.reports.models import Device
     from kernwatch.workers.agent.settings import WorkerSettings
     from kernwatch.workers.agent.worker import Worker
     from kernwatch.workers.sandbox import Sandbox
@@ -30,9 +32,10 @@ def worker(
         str | None, typer.Option(envvar="KERNWATCH_WORKER_NAME", help="Default: the host's name.", metavar="NAME")
     ] = None,
     label: Annotated[
-        list[str] | None, typer.Option(envvar="KERNWATCH_LABELS", help="A word that jobs can ask for. Repeatable.")
+        list[str] | None,
+        typer.Option(envvar="KERNWATCH_LABELS", metavar="WORD", help="A word that jobs can ask for. Repeatable."),
     ] = None,
-    backend: Annotated[list[str] | None, typer.Option(help="Offer only this backend. Repeatable.")] = None,
+    backend: Backends = None,
     cpu: Annotated[bool, typer.Option(help="Offer the devices that run on the processor, as well as GPUs.")] = True,
     log_format: LogFormat = Format.auto,
     log_level: LogLevel = Level.info,
@@ -44,10 +47,10 @@ def worker(
     """
     from importlib.metadata import version
 
+    from kernwatch.workers.agent.disk import own_temporary_folder
     from kernwatch.workers.agent.link import Link, Refused
     from kernwatch.workers.agent.settings import WorkerSettings
     from kernwatch.workers.agent.worker import Worker
-    from kernwatch.workers.devices import discover
     from kernwatch.workers.protocol import PROTOCOL_VERSION, Registration
 
     start_logging(log_format, log_level)
@@ -57,38 +60,36 @@ def worker(
     settings = validated(WorkerSettings)
     link = Link(check_address(server), token, settings.health_file)
     try:
-        settings.cache_dir.mkdir(parents=True, exist_ok=True)
+        with own_temporary_folder(settings):
+            devices, sandbox = _find_devices(backend, cpu), _open_sandbox(settings)
+            identity = validated(
+                Registration,
+                protocol=PROTOCOL_VERSION,
+                name=name or socket.gethostname(),
+                version=version("kernwatch"),
+                labels=[word.strip() for words in label or () for word in words.split(",") if word.strip()],
+                sandboxed=sandbox is not None,
+                devices=devices,
+            )
+            agent = Worker(link, identity, settings, sandbox)
+            _listen(agent, stop_with_input)
+            agent.run()
+    except Refused as refusal:
+        refuse(f"{link.server} refused this worker: {refusal}")
     except OSError as error:
-        refuse(f"cannot make {settings.cache_dir}: {error.strerror}; set KERNWATCH_CACHE_DIR")
+        refuse(f"{error}; the worker's files go under KERNWATCH_CACHE_DIR")
 
-    found = discover(backend or ())
+
+def _find_devices(backends: Backends, cpu: bool) -> list["Device"]:
+    from kernwatch.workers.devices import discover
+
+    found = discover([backend.value for backend in backends or ()])
     for missing in found.unavailable:
-        log.info(
-            "backend unavailable", extra={"backend": missing.backend, "reason": missing.reason, "fix": missing.fix}
-        )
+        log.info("backend unavailable", extra=vars(missing))
     devices = [device for device in found.devices if cpu or device.hardware != "cpu"]
     if not devices:
         refuse("this host has no device to offer; `kernwatch doctor` says why")
-    sandbox = _open_sandbox(settings)
-    identity = validated(
-        Registration,
-        protocol=PROTOCOL_VERSION,
-        name=name or socket.gethostname(),
-        version=version("kernwatch"),
-        labels=_words(label),
-        sandboxed=sandbox is not None,
-        devices=devices,
-    )
-    agent = Worker(link, identity, settings, sandbox)
-    _listen(agent, stop_with_input)
-    try:
-        agent.run()
-    except Refused as refusal:
-        refuse(f"{link.server} refused this worker: {refusal}")
-
-
-def _words(values: list[str] | None) -> list[str]:
-    return [word.strip() for value in values or () for word in value.split(",") if word.strip()]
+    return devices
 
 
 def _open_sandbox(settings: "WorkerSettings") -> "Sandbox | None":

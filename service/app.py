@@ -79,7 +79,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.state.admin_token = install_admin_token(service)
     app.add_middleware(RequestLimits, larger=BODY_LIMITS)
     add_refusals(app)
-    add_metrics(app, service)
+    add_metrics(app, service, API)
     app.get("/healthz", tags=["service"])(health)
     for router in ROUTERS:
         app.include_router(router, prefix=API)

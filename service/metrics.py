@@ -26,12 +26,13 @@ logger = logging.getLogger("kernwatch.requests")
 BUCKETS_S = (0.005, 0.025, 0.1, 0.25, 1, 5, 30)
 
 
-def add_metrics(app: FastAPI, service: Service) -> None:
+def add_metrics(app: FastAPI, service: Service, api: str) -> None:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     registry.register(_DatabaseCollector(service))
     app.add_middleware(
         _Observed,
+        api=api,
         requests=Counter("kernwatch_requests", "Requests answered.", ["method", "route", "status"], registry=registry),
         seconds=Histogram(
             "kernwatch_request_seconds", "Time to answer.", ["method", "route"], buckets=BUCKETS_S, registry=registry
@@ -45,8 +46,8 @@ def add_metrics(app: FastAPI, service: Service) -> None:
 
 
 class _Observed:
-    def __init__(self, app: ASGIApp, requests: Counter, seconds: Histogram) -> None:
-        self._app, self._requests, self._seconds = app, requests, seconds
+    def __init__(self, app: ASGIApp, api: str, requests: Counter, seconds: Histogram) -> None:
+        self._app, self._api, self._requests, self._seconds = app, api, requests, seconds
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -67,7 +68,9 @@ class _Observed:
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
         # Labels come from fixed sets, so that no caller can make the registry grow.
         method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
-        route = getattr(scope.get("route"), "path", "other")
+        route = getattr(scope.get("route"), "path", "/other")
+        if scope["path"].startswith(f"{self._api}/"):
+            route = self._api + route.removeprefix(self._api)  # an included route knows only its own part
         self._requests.labels(method, route, status).inc()
         self._seconds.labels(method, route).observe(seconds)
         routine = method == "GET" or route.endswith(("/claim", "/heartbeat", "/results"))

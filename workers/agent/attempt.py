@@ -1,6 +1,7 @@
 """One attempt at a task, from fetching its sources to its finish."""
 
 import logging
+import tempfile
 import threading
 import time
 from contextlib import closing
@@ -88,13 +89,18 @@ class Attempt:
         task = self._assignment
         if not (task.trusted or self._sandbox):
             raise HostTrouble("this worker has no sandbox, and runs trusted jobs only")
-        with disk.task_folder(self._settings) as folder:
+        with tempfile.TemporaryDirectory(prefix="task-", ignore_cleanup_errors=True) as name:
+            folder = Path(name)
             head = self._check_out(task.head, folder / "head", outbox)
             base = self._check_out(task.base, folder / "base", outbox) if task.base else None
             builds = (disk.project_folder(self._settings, self._link, task) if task.trusted else folder) / "builds"
             builds.mkdir(exist_ok=True)
             events = measure(
-                *(task.folders, head, base, [task.device], task.options),
+                task.folders,
+                head,
+                base,
+                [task.device],
+                task.options,
                 share=task.share,
                 cache_dir=builds,
                 sandbox=self._sandbox,

@@ -19,9 +19,8 @@ MIN_FREE_BYTES = 64 << 20
 
 
 def lack_of_room(settings: WorkerSettings) -> str | None:
-    for folder in (settings.cache_dir, tempfile.gettempdir()):
-        if shutil.disk_usage(folder).free < MIN_FREE_BYTES:
-            return f"the worker's disk is full: {folder} has under {MIN_FREE_BYTES >> 20} MiB free"
+    if shutil.disk_usage(settings.cache_dir).free < MIN_FREE_BYTES:
+        return f"the worker's disk is full: {settings.cache_dir} has under {MIN_FREE_BYTES >> 20} MiB free"
     return None
 
 
@@ -36,9 +35,9 @@ def _locked(folder: Path, flags: int = fcntl.LOCK_EX) -> Iterator[None]:
 
 
 @contextmanager
-def task_folder(settings: WorkerSettings) -> Iterator[Path]:
-    """A folder for one attempt, locked while in use. Those that a killed worker left behind go first."""
-    parent = settings.cache_dir / "tasks"
+def own_temporary_folder(settings: WorkerSettings) -> Iterator[None]:
+    """Sends this process's temporary files to a locked folder. Those of workers that were killed go first."""
+    parent = settings.cache_dir.resolve() / "workers"
     parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:
         with _locked(parent):
@@ -47,7 +46,9 @@ def task_folder(settings: WorkerSettings) -> Iterator[Path]:
                     shutil.rmtree(old)
             folder = tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True)
             stack.enter_context(_locked(Path(folder.name)))
-        yield Path(stack.enter_context(folder))
+        tempfile.tempdir = stack.enter_context(folder)
+        stack.callback(setattr, tempfile, "tempdir", None)
+        yield
 
 
 def project_folder(settings: WorkerSettings, link: Link, assignment: Assignment) -> Path:
