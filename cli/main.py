@@ -5,6 +5,7 @@ import typer
 from kernwatch.cli.administration import project, token
 from kernwatch.cli.backup import backup, restore
 from kernwatch.cli.comment import comment
+from kernwatch.cli.demo import demo
 from kernwatch.cli.jobs import job, submit
 from kernwatch.cli.serve import serve
 from kernwatch.cli.worker import worker
@@ -16,6 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(demo)
 app.command()(comment)
 app.command()(serve)
 app.command()(worker)
