@@ -12,7 +12,10 @@ from kernwatch.service import sweeps, workflows
 from kernwatch.service.context import Service, open_service
 from kernwatch.service.dependencies import ServiceDep
 from kernwatch.service.durable import Periodic
+from kernwatch.service.forges.github.webhooks import MAX_DELIVERY_BYTES
 from kernwatch.service.metrics import add_metrics
+from kernwatch.service.pulls import events, links, publishing
+from kernwatch.service.pulls import routes as pulls
 from kernwatch.service.refusals import Refusal, RequestLimits, add_refusals
 from kernwatch.service.replicas import run_replica
 from kernwatch.service.routes import jobs, projects, tokens, workers
@@ -28,23 +31,26 @@ ROUTERS: list[APIRouter] = [
     tokens.router,
     jobs.router,
     workers.router,
+    pulls.router,
 ]
 
 # Durable functions of (service, job id), called each time a job becomes done, failed or cancelled.
-ON_JOB_END: list[Callable[[Service, int], None]] = []
+ON_JOB_END: list[Callable[[Service, int], None]] = [publishing.job_ended]
 
 PERIODIC: list[Periodic] = [
     Periodic(sweeps.sweep, every_s=lambda settings: settings.lease_s / 6),
     Periodic(sweeps.forget_workers, every_s=86_400),
     Periodic(workflows.prune_workflows, every_s=600),
+    Periodic(events.poll, every_s=lambda settings: settings.pull_poll_s),
 ]
 
 # Each gives git configuration, such as a short-lived header, for fetching a project's repository.
-GIT_CREDENTIALS: list[Callable[[Service, Project], Mapping[str, str]]] = []
+GIT_CREDENTIALS: list[Callable[[Service, Project], Mapping[str, str]]] = [links.git_config]
 
 # Paths, as regular expressions, that take a larger body than the others.
 BODY_LIMITS: dict[str, int] = {
     rf"^{API}/attempts/": protocol.MAX_BODY_BYTES,
+    rf"^{API}/webhooks/": MAX_DELIVERY_BYTES,
 }
 
 

@@ -90,5 +90,5 @@ class Forge(Protocol):
     def head_ref(self, number: int) -> str:
         """The ref in the base repository that holds a pull request's commits, a fork's too."""
 
-    def git_environment(self, url: str) -> dict[str, str]:
-        """Variables that let git fetch from `url`; none unless that is on this forge."""
+    def git_config(self, url: str) -> dict[str, str]:
+        """Settings that let git fetch from `url`; none unless that is on this forge."""

@@ -3,7 +3,9 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.bot.github import GitHub
+from tests.bot.lab import Lab, bot_settings
 from tests.bot.reports import HEAD
+from tests.service.live import database, live, serve  # noqa: F401
 
 
 @pytest.fixture(scope="session")
@@ -14,7 +16,7 @@ def app_key():
 @pytest.fixture(scope="session")
 def app_pem(app_key):
     layout = serialization.PrivateFormat.TraditionalOpenSSL
-    return app_key.private_bytes(serialization.Encoding.PEM, layout, serialization.NoEncryption()).decode()
+    return app_key.private_bytes(serialization.Encoding.PEM, layout, serialization.NoEncryption())
 
 
 @pytest.fixture
@@ -29,3 +31,22 @@ def hosted(github):
     hosted = github.repository("lab/kernels")
     hosted.change_pull(1, "opened", HEAD)
     return hosted
+
+
+@pytest.fixture(scope="module")
+def linked_github():
+    with GitHub() as github:
+        yield github
+
+
+@pytest.fixture(scope="module")
+def running_service(database, linked_github, tmp_path_factory):  # noqa: F811
+    with serve(bot_settings(tmp_path_factory.mktemp("service"), linked_github, database)) as running:
+        yield running
+
+
+@pytest.fixture
+def lab(live, linked_github, tmp_path):  # noqa: F811
+    lab = Lab(live, linked_github, tmp_path / "repository")
+    yield lab
+    live.api.delete(f"/projects/{lab.project}/link").raise_for_status()

@@ -5,6 +5,7 @@ import json
 import re
 import threading
 import time
+from base64 import b64decode
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -115,6 +116,17 @@ class GitHub:
         link = f'<{self.site}{path}?{urlencode(query | {"page": page + 1})}>; rel="next"'
         return found[(page - 1) * size : page * size], {"Link": link} if page * size < len(found) else {}
 
+    def git_file(self, name, file, authorization):
+        """Serves a private repository by git's plain-file protocol."""
+        login, _, token = b64decode(authorization.removeprefix("Basic ")).decode().partition(":")
+        if login != "x-access-token" or token not in self.grants:
+            return 401, b"", {"WWW-Authenticate": "Basic"}
+        repository = self.repositories[name.lower()].git
+        if file == "info/refs":
+            repository.git("update-server-info")
+        path = repository.path / ".git" / file
+        return (200, path.read_bytes(), {}) if path.is_file() else (404, b"", {})
+
     def _enforce_limit(self):
         if not (limit := self._limit):
             return
@@ -173,6 +185,7 @@ class Hosted:
         self.github, self.name = github, name
         self.pulls, self.comments, self.statuses = {}, {}, {}
         self.written_at = {}
+        self.git = None
         self._clock = 0
 
     def change_pull(self, number, action, head=None, base="main", fork=False, **fields):
@@ -258,6 +271,13 @@ class Hosted:
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
+        name, is_git, file = urlsplit(self.path).path.partition(".git/")
+        if is_git:
+            self._send(*self.server.github.git_file(name.lstrip("/"), file, self.headers.get("Authorization", "")))
+        else:
+            self._answer_api()
+
+    def _answer_api(self):
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
         github = self.server.github
@@ -268,8 +288,10 @@ class _Handler(BaseHTTPRequestHandler):
             except Refusal as refusal:
                 status, answer, headers = refusal.status, {"message": refusal.message}, refusal.headers
             content = json.dumps(answer).encode()
-        if status is None:
-            return
+        if status is not None:
+            self._send(status, content, headers)
+
+    def _send(self, status, content, headers):
         self.send_response(status)
         for name, value in (headers | {"Content-Length": str(len(content))}).items():
             self.send_header(name, value)

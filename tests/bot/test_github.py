@@ -144,10 +144,10 @@ def test_listed_comments_leave_out_issues_and_edits(forge, hosted):
 
 def test_git_is_given_the_token_for_this_site_only(forge, github):
     address = f"{github.site}/lab/kernels.git"
-    command = ["git", "config", "--get-urlmatch", "http.extraHeader", address]
-    header = subprocess.check_output(command, env=forge.git_environment(address), text=True)
-    assert header.split()[-1] == b64encode(f"x-access-token:{BOT_TOKEN}".encode()).decode()
-    assert forge.git_environment(f"{github.site}0/lab/kernels.git") == forge.git_environment("/srv/kernels") == {}
+    [setting] = ["=".join(item) for item in forge.git_config(address).items()]
+    header = subprocess.check_output(["git", "-c", setting, "config", "--get-urlmatch", "http.extraHeader", address])
+    assert header.split()[-1] == b64encode(f"x-access-token:{BOT_TOKEN}".encode())
+    assert forge.git_config(f"{github.site}0/lab/kernels.git") == forge.git_config("/srv/kernels") == {}
 
 
 def test_the_signature_matches_the_example_in_githubs_documentation():

@@ -6,7 +6,7 @@ from functools import cached_property
 from pydantic import AwareDatetime
 
 from kernwatch.reports.models import Model
-from kernwatch.service.forges.contract import Forbidden, Missing
+from kernwatch.service.forges.contract import Forbidden, ForgeError, Missing
 from kernwatch.service.forges.github.api import Api, parse
 from kernwatch.service.forges.github.payloads import Created, User
 
@@ -44,12 +44,11 @@ class _InstallationToken(Model):
 
 
 class App:
-    def __init__(self, api: Api, app_id: str, private_key: str) -> None:
+    def __init__(self, api: Api, app_id: str, private_key: bytes) -> None:
         self.api = api
         self._app_id = app_id
         self._private_key = private_key
         self._tokens: dict[str, _InstallationToken] = {}
-        self._jwt()  # a bad key is refused at start-up, not at the first pull request
 
     def token(self, repository: str) -> str:
         """An installation token that is good for this repository alone."""
@@ -76,7 +75,10 @@ class App:
 
         # GitHub refuses a token from the future or one that lasts over ten minutes; a minute allows for our clock.
         now = int(time.time())
-        return jwt.encode({"iss": self._app_id, "iat": now - 60, "exp": now + 540}, self._private_key, "RS256")
+        try:
+            return jwt.encode({"iss": self._app_id, "iat": now - 60, "exp": now + 540}, self._private_key, "RS256")
+        except (jwt.PyJWTError, ValueError, TypeError, AttributeError):
+            raise ForgeError("The App's key is not an RSA private key. Use the .pem file that GitHub made.") from None
 
 
 Credentials = Token | App

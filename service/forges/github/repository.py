@@ -81,18 +81,13 @@ class GitHubRepository:
     def head_ref(self, number: int) -> str:
         return f"refs/pull/{number}/head"
 
-    def git_environment(self, url: str) -> dict[str, str]:
+    def git_config(self, url: str) -> dict[str, str]:
         api = self._credentials.api.url
         site = f"{api.scheme}://{api.netloc.decode().removeprefix('api.')}/"
         if not url.startswith(site):
             return {}
         secret = b64encode(f"x-access-token:{self._credentials.token(self._name)}".encode()).decode()
-        # In the environment, the token shows in no process list and is written to no file.
-        return {
-            "GIT_CONFIG_COUNT": "1",
-            "GIT_CONFIG_KEY_0": f"http.{site}.extraHeader",
-            "GIT_CONFIG_VALUE_0": f"Authorization: Basic {secret}",
-        }
+        return {f"http.{site}.extraHeader": f"Authorization: Basic {secret}"}
 
     def _request(self, method: str, path: str, **content: Any) -> httpx.Response:
         token = self._credentials.token(self._name)

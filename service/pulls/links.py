@@ -1,0 +1,100 @@
+"""Linking a project to a repository on a forge, and reaching that."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Annotated, Literal
+
+from pydantic import Field, StringConstraints, field_validator
+from sqlalchemy import delete, update
+
+from kernwatch.reports.models import Backend, clip
+from kernwatch.service.context import Service
+from kernwatch.service.durable import RetryLaterError
+from kernwatch.service.errors import InvalidError, RepositoryError, UnavailableError
+from kernwatch.service.forges.contract import Forge, ForgeError, Unavailable
+from kernwatch.service.forges.github import connection as github
+from kernwatch.service.forges.github.payloads import REPOSITORY_PATTERN
+from kernwatch.service.job_requests import JobRequest, Names
+from kernwatch.service.projects import Request
+from kernwatch.service.pulls.tables import Link
+from kernwatch.service.tables import Project, now
+from kernwatch.workers.task import Options
+
+logger = logging.getLogger(__name__)
+
+FORGES = {"github": github.connect}
+
+
+class LinkRequest(Request):
+    forge: Literal["github"] = "github"
+    repository: Annotated[str, StringConstraints(to_lower=True, pattern=f"^{REPOSITORY_PATTERN}$")]
+    """`OWNER/NAME`."""
+    backends: Annotated[list[Backend], Field(max_length=8)] = Field(default_factory=list)
+    devices: Names = Field(default_factory=list)
+    labels: Names = Field(default_factory=list)
+    options: Options = Field(default_factory=Options)
+    """These four are as for a job."""
+    strict: bool = False
+    """Also fail the status on undecided rows, and on anything that was not measured."""
+    drafts: bool = False
+    """Measure drafts without being asked."""
+
+    @field_validator("options", mode="before")
+    @classmethod
+    def _known_options(cls, value: object) -> object:
+        return JobRequest._known_options(value)
+
+    def job_request(self, head: str, base: str) -> JobRequest:
+        return JobRequest(head=head, base=base, **self.model_dump(include={"backends", "devices", "labels", "options"}))
+
+
+def link_project(service: Service, project: Project, request: LinkRequest) -> Link:
+    """Asks the forge first, so that a wrong name or token is refused here and not found missing from a comment."""
+    service.mirror(project)
+    try:
+        FORGES[request.forge](service.settings, request.repository).open_pulls()
+    except Unavailable as error:
+        raise UnavailableError(str(error)) from None
+    except ForgeError as error:
+        raise InvalidError(f"Cannot read the pull requests of {request.repository}. {error}") from None
+    with service.database.write() as session:
+        # Another repository's pull requests are other pull requests, whatever their numbers.
+        session.execute(delete(Link).where(Link.project_id == project.id, Link.repository != request.repository))
+        values = {"forge": request.forge, "repository": request.repository, "request": request.model_dump(mode="json")}
+        return session.merge(Link(project_id=project.id, problem=None, **values))
+
+
+def forge_of(service: Service, link: Link) -> Forge:
+    return FORGES[link.forge](service.settings, link.repository)
+
+
+@contextmanager
+def reaching(service: Service, link: Link) -> Iterator[Forge]:
+    """For a durable call: has it tried again after a fault or a rate limit.
+
+    A refusal only ends the block, since it lasts until someone acts. The poll takes the work up again.
+    """
+    forge = forge_of(service, link)
+    try:
+        yield forge
+    except ForgeError as error:
+        problem = clip(f"{now():%Y-%m-%d %H:%M:%S} UTC: {error}")
+        with service.database.write() as session:
+            session.execute(update(Link).where(Link.project_id == link.project_id).values(problem=problem))
+        if not isinstance(error, Unavailable):
+            logger.warning("%s refused: %s", link.repository, error)
+        elif error.wait:
+            raise RetryLaterError(error.wait, str(error)) from None
+        else:
+            raise
+
+
+def git_config(service: Service, project: Project) -> Mapping[str, str]:
+    """Lets a linked project's mirror fetch a private repository."""
+    with service.database.read() as session:
+        link = session.get(Link, project.id)
+    try:
+        return forge_of(service, link).git_config(project.repository or "") if link else {}
+    except ForgeError as error:
+        raise RepositoryError(str(error)) from None
