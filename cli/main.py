@@ -7,7 +7,9 @@ from kernwatch.cli.backup import backup, restore
 from kernwatch.cli.comment import comment
 from kernwatch.cli.demo import demo
 from kernwatch.cli.jobs import job, submit
+from kernwatch.cli.measure import compare, run
 from kernwatch.cli.serve import serve
+from kernwatch.cli.transfer import export, import_
 from kernwatch.cli.worker import worker
 
 app = typer.Typer(
@@ -18,6 +20,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(demo)
+app.command()(run)
+app.command()(compare)
 app.command()(comment)
 app.command()(serve)
 app.command()(worker)
@@ -25,6 +29,8 @@ app.command()(submit)
 app.add_typer(job, name="job")
 app.add_typer(project, name="project")
 app.add_typer(token, name="token")
+app.command("import")(import_)
+app.command()(export)
 app.command()(backup)
 app.command()(restore)
 

@@ -8,11 +8,12 @@ from fastapi import APIRouter, FastAPI
 from fastapi.concurrency import contextmanager_in_threadpool
 from sqlalchemy import select
 
-from kernwatch.service import sweeps, workflows
+from kernwatch.service import export, sweeps, workflows
 from kernwatch.service.context import Service, open_service
 from kernwatch.service.dependencies import ServiceDep
 from kernwatch.service.durable import Periodic
 from kernwatch.service.forges.github.webhooks import MAX_DELIVERY_BYTES
+from kernwatch.service.imports import routes as imports
 from kernwatch.service.metrics import add_metrics
 from kernwatch.service.pulls import events, links, publishing
 from kernwatch.service.pulls import routes as pulls
@@ -31,6 +32,8 @@ ROUTERS: list[APIRouter] = [
     tokens.router,
     jobs.router,
     workers.router,
+    imports.router,
+    export.router,
     pulls.router,
 ]
 
@@ -50,6 +53,7 @@ GIT_CREDENTIALS: list[Callable[[Service, Project], Mapping[str, str]]] = [links.
 # Paths, as regular expressions, that take a larger body than the others.
 BODY_LIMITS: dict[str, int] = {
     rf"^{API}/attempts/": protocol.MAX_BODY_BYTES,
+    rf"^{API}/projects/[^/]+/imports$": imports.MAX_FILE_BYTES,
     rf"^{API}/webhooks/": MAX_DELIVERY_BYTES,
 }
 

@@ -4,6 +4,7 @@ import pytest
 
 from kernwatch.service.imports.entries import Options
 from kernwatch.service.imports.reading import read_entries
+from tests.service.live import database, live, running_service  # noqa: F401
 
 
 @pytest.fixture(scope="session")
@@ -18,3 +19,8 @@ def read(tmp_path_factory):
         return list(read_entries(path, format_name, Options(**options)))
 
     return read
+
+
+@pytest.fixture
+def project(live):  # noqa: F811
+    return live.project()

@@ -48,7 +48,7 @@ def _values(name: str, text: str) -> Mapping[str, Value]:
 
 def _samples(text: str) -> list[float]:
     try:
-        return [float(sample) for sample in text.strip("[]").replace(", ", " ").split()]
+        return [float(sample) for sample in restore(text).strip("[]").replace(", ", " ").split()]
     except ValueError:
         raise ValueError("should be numbers with decimal points, separated by spaces") from None
 

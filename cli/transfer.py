@@ -1,0 +1,118 @@
+"""`kernwatch import` and `kernwatch export`."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Literal
+from urllib.parse import quote
+
+import typer
+
+from kernwatch.cli.connection import DEFAULT_DATA, Data, Server, accepted, call, connect
+from kernwatch.cli.errors import refuse
+
+SKIPPED_SHOWN = 20
+
+
+def _given(**options: object) -> dict[str, str]:
+    return {name: str(value) for name, value in options.items() if value is not None}
+
+
+def import_(
+    project: str,
+    file: Annotated[typer.FileBinaryRead, typer.Argument(metavar="FILE", help="The results, or - for standard input.")],
+    format_name: Annotated[
+        str,
+        typer.Option(
+            "--format",
+            metavar="FORMAT",
+            help="google-benchmark, nvbench, pytest-benchmark, bencher, github-action-benchmark or csv.",
+        ),
+    ],
+    commit: Annotated[str | None, typer.Option(help="The commit that was measured, unless FILE names it.")] = None,
+    timestamp: Annotated[str | None, typer.Option(help="That commit's time. Default: FILE's date, else now.")] = None,
+    device: Annotated[str | None, typer.Option(help="What it ran on.")] = None,
+    better: Annotated[
+        Literal["lower", "higher"] | None,
+        typer.Option(help="For units other than times. Default: higher for rates only."),
+    ] = None,
+    encoding: Annotated[str | None, typer.Option(help="Of a CSV file. Default: utf-8.")] = None,
+    decimal: Annotated[Literal["point", "comma"] | None, typer.Option(help="A CSV file's decimal mark.")] = None,
+    dates: Annotated[Literal["day-first", "month-first"] | None, typer.Option(help="How to read 01/02/2024.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the service's answer as JSON.")] = False,
+    server: Server = None,
+    data: Data = DEFAULT_DATA,
+) -> None:
+    """Add another tool's results, or a CSV history, to a project."""
+    import httpx
+
+    params = _given(format=format_name, commit=commit, timestamp=timestamp, device=device, better=better)
+    params |= _given(encoding=encoding, decimal=decimal, dates=dates)
+    # httpx would take a pipe's size as zero, and a long history takes minutes to store.
+    chunks = iter(lambda: file.read(1 << 20), b"")
+    timeout = httpx.Timeout(600, connect=10, read=None)
+    with connect(server, data) as client:
+        path = f"/projects/{quote(project, safe='')}/imports"
+        response = call(client, "POST", path, params=params, content=chunks, timeout=timeout)
+    if as_json:
+        typer.echo(response.text)
+        return
+    answer = response.json()
+    typer.echo(
+        f"{answer['imported']:,} imported, {answer['existing']:,} already there, {answer['skipped_count']:,} skipped"
+    )
+    for skipped in answer["skipped"][:SKIPPED_SHOWN]:
+        line = f"  {skipped['place']} ({skipped['benchmark']}): {skipped['reason']}"
+        typer.echo("".join(character if character.isprintable() else " " for character in line))
+    if answer["skipped_count"] > SKIPPED_SHOWN:
+        typer.echo(f"  and {answer['skipped_count'] - SKIPPED_SHOWN:,} more; --json lists them")
+    if off_branch := answer["off_branch"]:
+        typer.echo(f"Stored, but in no series until a followed branch has the commit: {', '.join(off_branch[:10])}")
+
+
+def export(
+    project: str,
+    format_name: Annotated[
+        Literal["csv", "json"] | None, typer.Option("--format", help="Default: as --output is named, else csv.")
+    ] = None,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: standard output.")] = None,
+    branch: Annotated[str | None, typer.Option(help="Default: the project's default branch.")] = None,
+    benchmark: Annotated[str | None, typer.Option(help="Only this benchmark.")] = None,
+    samples: Annotated[bool, typer.Option(help="Include raw samples.")] = True,
+    server: Server = None,
+    data: Data = DEFAULT_DATA,
+) -> None:
+    """Write a project's measurements as CSV or JSON."""
+    import httpx
+
+    format_name = format_name or ("json" if output and output.suffix.lower() == ".json" else "csv")
+    params = _given(format=format_name, branch=branch, benchmark=benchmark, samples=samples)
+    with connect(server, data) as client:
+        try:
+            with client.stream("GET", f"/projects/{quote(project, safe='')}/export", params=params) as response:
+                if not response.is_success:
+                    response.read()
+                _write(accepted(response).iter_bytes(), output)
+        except httpx.TransportError as error:
+            refuse(f"the export from {client.base_url} did not finish ({error}); check that the service runs")
+
+
+def _write(chunks: Iterable[bytes], output: Path | None) -> None:
+    if output is None:
+        sys.stdout.buffer.writelines(chunks)
+        return
+    try:
+        if output.exists() and not output.is_file():
+            with output.open("wb") as stream:
+                stream.writelines(chunks)
+            return
+        # An earlier export stays until this one is whole.
+        output = output.resolve()
+        with TemporaryDirectory(dir=output.parent) as folder:
+            partial = Path(folder, output.name)
+            with partial.open("wb") as stream:
+                stream.writelines(chunks)
+            partial.replace(output)
+    except OSError as error:
+        refuse(f"cannot write {output}: {error.strerror}")
