@@ -148,12 +148,12 @@ def hear(service: Service, caller: Caller, attempt_id: str, news: Heartbeat) -> 
                 return  # A repeat, after its answer was lost.
             raise over(attempt)
 
-        attempt.heard, attempt.expires_at = True, now(service.settings.lease_s)
         if news.progress is not None:
             task.progress = news.progress.model_dump()
         _store_log(session, task, attempt, news)
         if isinstance(news, Findings) and (news.results or news.gaps):
             _store_findings(session, task, news)
+        attempt.heard, attempt.expires_at = True, now(service.settings.lease_s)
         if isinstance(news, Finish):
             end_attempt(service, session, task, attempt, news.outcome, news.message or "The worker gave no reason.")
 

@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from anyio import CapacityLimiter
+
 from kernwatch.service.database import Database
 from kernwatch.service.errors import InvalidError
 from kernwatch.service.mirrors import Mirror
@@ -21,6 +23,7 @@ class Service:
     git_credentials: Sequence[Callable[["Service", Project], Mapping[str, str]]] = ()
     wakeups: Wakeups = field(default_factory=Wakeups)
     """For workers' long polls."""
+    reserved_threads: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(16))
     calls_waiting: threading.Event = field(default_factory=threading.Event)
 
     def mirror(self, project: Project) -> Mirror:

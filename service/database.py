@@ -18,6 +18,13 @@ from kernwatch.service.settings import Settings
 BUSY_TIMEOUT_S = 60
 # How long a frozen replica keeps a lock taken with `Database.lock`.
 LOCK_IDLE_S = 120
+# A server that vanishes without closing its connections is otherwise waited for for hours.
+POSTGRESQL_OPTIONS: dict[str, Any] = {
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+}
 
 
 def database_url(settings: Settings) -> URL:
@@ -60,20 +67,24 @@ def _transactional_sqlite_engine(url: URL) -> Engine:
     return engine
 
 
-def _postgresql_engine(url: URL, lease_s: float) -> Engine:
+def idle_limit_s(settings: Settings) -> float:
+    """How long a frozen replica keeps its row locks. It is under a lease, since heartbeats may be waiting for them."""
+    return max(settings.lease_s / 2, 10)
+
+
+def _postgresql_engine(url: URL, idle_s: float) -> Engine:
     engine = create_engine(
         url,
         pool_size=15,
         max_overflow=10,
         pool_pre_ping=True,
         hide_parameters=True,
-        connect_args={"connect_timeout": 5},
+        connect_args=POSTGRESQL_OPTIONS,
     )
 
-    # Otherwise a frozen replica would hold its row locks for ever.
     @event.listens_for(engine, "connect")
     def limit_idle_transactions(connection: Any, _record: object) -> None:
-        connection.execute(f"SET idle_in_transaction_session_timeout = {round(max(2 * lease_s, 10) * 1000)}")
+        connection.execute(f"SET idle_in_transaction_session_timeout = {round(idle_s * 1000)}")
         connection.commit()
 
     return engine
@@ -84,7 +95,9 @@ class Database:
         self.url = database_url(settings)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self.engine = (
-            _transactional_sqlite_engine(self.url) if self.is_sqlite else _postgresql_engine(self.url, settings.lease_s)
+            _transactional_sqlite_engine(self.url)
+            if self.is_sqlite
+            else _postgresql_engine(self.url, idle_limit_s(settings))
         )
         self._writing_engine = self.engine.execution_options(writes=True)
         self._locks: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
@@ -106,7 +119,10 @@ class Database:
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
-        """Excludes other threads and replicas without holding up writers. Take it outside any transaction."""
+        """Excludes other threads and replicas without holding up writers. Take it outside any transaction.
+
+        Other replicas are kept out for at most `LOCK_IDLE_S`.
+        """
         with self._local_lock(f"lock {name}"):
             if self.is_sqlite:
                 yield

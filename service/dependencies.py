@@ -1,8 +1,10 @@
 """What endpoints ask for by annotation. Rows that come from here are detached: open a session for anything more."""
 
 from collections.abc import Callable
-from typing import Annotated
+from functools import partial
+from typing import Annotated, TypeVar
 
+from anyio import to_thread
 from fastapi import Depends, Path, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
@@ -13,6 +15,16 @@ from kernwatch.service.projects import find_project
 from kernwatch.service.tables import Job, Project, Role
 from kernwatch.service.tokens import Caller, authenticate
 
+T = TypeVar("T")
+
+
+async def promptly(service: Service, work: Callable[[], T]) -> T:
+    """Runs short database work on reserved threads.
+
+    A git host that hangs can occupy all the ordinary ones, and heartbeats that waited behind those would lose leases.
+    """
+    return await to_thread.run_sync(work, limiter=service.reserved_threads)
+
 
 async def _service(request: Request) -> Service:
     service: Service = request.app.state.service
@@ -22,10 +34,10 @@ async def _service(request: Request) -> Service:
 ServiceDep = Annotated[Service, Depends(_service)]
 
 
-def _caller(
+async def _caller(
     service: ServiceDep, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 ) -> Caller:
-    return authenticate(service, bearer.credentials) if bearer else Caller()
+    return await promptly(service, partial(authenticate, service, bearer.credentials)) if bearer else Caller()
 
 
 CallerDep = Annotated[Caller, Depends(_caller)]

@@ -1,5 +1,6 @@
 """Running git so that nothing a user typed becomes an option, a command or a prompt."""
 
+import errno
 import os
 import re
 import signal
@@ -61,6 +62,8 @@ def git(
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGTERM)  # Not SIGKILL, which would leave git's lock files behind.
             raise RepositoryError(f"git {arguments[0]} took more than {timeout_s:g} s.") from None
+    if process.returncode and b"No space left on device" in errors:
+        raise OSError(errno.ENOSPC, f"No space left for git {arguments[0]}")
     if process.returncode:
         raise RepositoryError(
             f"git {arguments[0]} failed: {clip(redact(errors.decode(errors='replace')).strip(), 1000)}"

@@ -126,7 +126,7 @@ class Mirror:
         # Commits that a force-push left behind are kept, since jobs and series still name them.
         config = self._remote() | {"gc.pruneExpire": "never", "gc.autoDetach": "false"}
         self._create()
-        with self._exclusive():
+        with self.exclusive("fetch"):
             self.git(
                 "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--update-shallow", *arguments, config=config
             )
@@ -136,7 +136,7 @@ class Mirror:
         if attributes.exists():
             return
         attributes.parent.mkdir(parents=True, exist_ok=True)
-        with self._exclusive():
+        with self.exclusive("fetch"):
             if not attributes.exists():
                 git(self.path, "init", "--quiet", "--bare", "--template=", timeout_s=self.timeout_s)
                 git(self.path, "symbolic-ref", "HEAD", "refs/upstream/HEAD", timeout_s=self.timeout_s)
@@ -144,7 +144,8 @@ class Mirror:
                 attributes.write_text("* -export-ignore -export-subst\n")
 
     @contextmanager
-    def _exclusive(self) -> Iterator[None]:
-        with (self.path / "kernwatch-lock").open("w") as file:
+    def exclusive(self, activity: str) -> Iterator[None]:
+        """One thread at a time for each activity."""
+        with (self.path / f"kernwatch-{activity}").open("w") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             yield

@@ -1,6 +1,7 @@
 """The service's settings. Each comes from the environment as `KERNWATCH_` and its name in capitals."""
 
 from pathlib import Path
+from typing import Annotated
 
 from pydantic import Field, HttpUrl, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -34,6 +35,11 @@ class Settings(BaseSettings):
     git_timeout_s: PositiveFloat = 600
     max_source_bytes: PositiveInt = 512 * 2**20
     """Of one commit's files under a project's paths."""
+
+    branch_poll_s: PositiveFloat = 60
+    """How often followed branches are fetched, and an alert webhook that failed is tried again."""
+    keep_samples_days: Annotated[float, Field(gt=0, le=36_500)] | None = None
+    """Raw samples are deleted at this age, and their summaries stay. By default they are kept."""
 
     github_api_url: HttpUrl | None = None
     """`https://HOST/api/v3` on Enterprise; github.com's by default."""

@@ -21,6 +21,7 @@ from kernwatch.workers.task import BENCH_FILE, Folders, find_benchmarks
 MAX_FILES = 100_000
 MAX_BENCHMARKS = 1000
 ARCHIVE_KEPT_S = 24 * 3600
+ARCHIVE_BYTES_KEPT = 4 * 2**30
 
 
 class JobSources(Model):
@@ -76,32 +77,34 @@ def describe_sources(service: Service, mirror: Mirror, paths: Sequence[str], com
 
 def archive(service: Service, mirror: Mirror, paths: tuple[str, ...], source: Source) -> Path:
     """A gzipped tar file, made once for each digest."""
-    file = _archives(service) / f"{source.digest}.tar.gz"
-    try:
+    file = service.settings.data_dir.resolve() / "archives" / f"{source.digest}.tar.gz"
+    with suppress(FileNotFoundError):
         os.utime(file)
-    except FileNotFoundError:
+        return file
+    # Another replica may have taken the job, so this mirror may not have the commit yet.
+    tree = _read_tree(mirror, mirror.resolve(source.commit), paths)
+    # A whole fleet asks for a new job's archive at the same moment.
+    with mirror.exclusive("archive"):
+        if file.exists():
+            return file
         file.parent.mkdir(exist_ok=True)
-        # Another replica may have taken the job, so this mirror may not have the commit yet.
-        tree = _read_tree(mirror, mirror.resolve(source.commit), paths)
+        _prune_archives(file.parent)
         partial = file.with_name(f"{uuid4().hex}.partial")
         try:
             if tree.files:
                 mirror.git("archive", "--format=tar.gz", f"--output={partial}", source.commit, "--", *tree.paths)
             else:
                 tarfile.open(partial, "w:gz").close()
-            partial.replace(file)
+            return partial.replace(file)
         finally:
             partial.unlink(missing_ok=True)
-        _prune_archives(service)
-    return file
 
 
-def _archives(service: Service) -> Path:
-    return service.settings.data_dir.resolve() / "archives"
-
-
-def _prune_archives(service: Service) -> None:
-    for file in _archives(service).iterdir():
-        with suppress(FileNotFoundError):
-            if file.stat().st_mtime < time.time() - ARCHIVE_KEPT_S:
+def _prune_archives(folder: Path) -> None:
+    kept = 0
+    with suppress(FileNotFoundError):  # Another project is pruning too.
+        for file in sorted(folder.iterdir(), key=os.path.getmtime, reverse=True):
+            facts = file.stat()
+            kept += facts.st_size
+            if kept > ARCHIVE_BYTES_KEPT or facts.st_mtime < time.time() - ARCHIVE_KEPT_S:
                 file.unlink()

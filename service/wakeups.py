@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 from sqlalchemy import text
 from sqlalchemy.orm import Session
 
-from kernwatch.service.database import Database, after_commit
+from kernwatch.service.database import POSTGRESQL_OPTIONS, Database, after_commit
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ class Wakeups:
         url = database.url.set(drivername="postgresql").render_as_string(hide_password=False)
         while not stop.is_set():
             try:
-                with psycopg.connect(url, autocommit=True, connect_timeout=5) as connection:
+                with psycopg.connect(url, autocommit=True, **POSTGRESQL_OPTIONS) as connection:
                     connection.execute(f"LISTEN {CHANNEL}")
                     self.wake()
                     while not stop.is_set():

@@ -12,7 +12,7 @@ from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, EnqueueOptions, S
 from sqlalchemy import delete, select, update
 
 from kernwatch.service.context import Service
-from kernwatch.service.database import sqlite_engine
+from kernwatch.service.database import idle_limit_s, sqlite_engine
 from kernwatch.service.durable import FUNCTIONS, Periodic, RetryLaterError, defer, durable
 from kernwatch.service.tables import Call, now
 
@@ -64,7 +64,7 @@ def launch(service: Service, replica_id: str, periodic: Sequence[Periodic]) -> N
     else:
         url = database.url
         config["sys_db_pool_size"] = 8
-        config["sys_db_idle_transaction_timeout_sec"] = max(2 * service.settings.lease_s, 10)
+        config["sys_db_idle_transaction_timeout_sec"] = idle_limit_s(service.settings)
     config["system_database_url"] = url.render_as_string(hide_password=False)
 
     _host = _Host(service, replica_id, {each.name: each for each in periodic})

@@ -6,11 +6,10 @@ from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Request
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 
 from kernwatch.service import attempts, fleet
-from kernwatch.service.dependencies import CallerDep, ServiceDep
+from kernwatch.service.dependencies import CallerDep, ServiceDep, promptly
 from kernwatch.service.errors import ConflictError, NotFoundError, ProtocolError, UnavailableError
 from kernwatch.service.paging import Page, PagingDep
 from kernwatch.service.sources import JobSources, archive
@@ -85,7 +84,7 @@ async def claim_task(worker: Id, claim: Claim, request: Request, service: Servic
     deadline = asyncio.get_running_loop().time() + claim.wait_s
     look = partial(attempts.claim_task, service, caller, worker, claim.hardware)
     woken = wakeups.next()
-    claimed = await run_in_threadpool(look, first_look=True)
+    claimed = await promptly(service, partial(look, first_look=True))
     if claimed.abilities is None:
         return Offer(assignment=claimed.assignment)
 
@@ -103,7 +102,7 @@ async def claim_task(worker: Id, claim: Claim, request: Request, service: Servic
             if wakeups.closed or await request.is_disconnected():
                 break
             woken = wakeups.next()
-            claimed = await run_in_threadpool(look, first_look=False)
+            claimed = await promptly(service, partial(look, first_look=False))
     finally:
         line.release()
     return Offer(assignment=claimed.assignment)
@@ -126,21 +125,21 @@ def get_source(attempt: Id, digest: str, service: ServiceDep, caller: WorkerCall
 
 
 @router.post("/attempts/{attempt}/heartbeat")
-def send_heartbeat(attempt: Id, heartbeat: Heartbeat, service: ServiceDep, caller: WorkerCaller) -> Ack:
+async def send_heartbeat(attempt: Id, heartbeat: Heartbeat, service: ServiceDep, caller: WorkerCaller) -> Ack:
     try:
-        attempts.hear(service, caller, attempt, heartbeat)
+        await promptly(service, partial(attempts.hear, service, caller, attempt, heartbeat))
     except ConflictError:
         return Ack(cancel=True)
     return Ack()
 
 
 @router.post("/attempts/{attempt}/results")
-def send_results(attempt: Id, findings: Findings, service: ServiceDep, caller: WorkerCaller) -> Ack:
-    attempts.hear(service, caller, attempt, findings)
+async def send_results(attempt: Id, findings: Findings, service: ServiceDep, caller: WorkerCaller) -> Ack:
+    await promptly(service, partial(attempts.hear, service, caller, attempt, findings))
     return Ack()
 
 
 @router.post("/attempts/{attempt}/finish")
-def finish_attempt(attempt: Id, finish: Finish, service: ServiceDep, caller: WorkerCaller) -> Ack:
-    attempts.hear(service, caller, attempt, finish)
+async def finish_attempt(attempt: Id, finish: Finish, service: ServiceDep, caller: WorkerCaller) -> Ack:
+    await promptly(service, partial(attempts.hear, service, caller, attempt, finish))
     return Ack()

@@ -2,12 +2,15 @@
 
 import json
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from sqlalchemy import event, text
 
 from kernwatch.reports.models import Gap
+from kernwatch.service.errors import RepositoryError
+from tests.service.live import wait_for
 from tests.service.simulated import result
 
 
@@ -99,6 +102,30 @@ def test_an_upload_that_is_cut_off_stores_nothing(live, repository):
         connection.recv(1)
     worker.send(task, "finish", [result(task, time_ns=2)]).raise_for_status()
     assert [each.time_ns for each in live.report(job_id).results] == [2]
+
+
+def test_a_hanging_git_host_does_not_hold_up_workers(live, repository, monkeypatch):
+    worker = live.worker()
+    project = live.project(repository)
+    job_id = live.submit(project)
+    hanging, release = [], threading.Event()
+
+    def hang(service, project):
+        hanging.append(project)
+        release.wait()
+        raise RepositoryError("The host did not answer.")
+
+    monkeypatch.setattr(live.service, "git_credentials", [hang])
+    ordinary_threads = 40
+    with ThreadPoolExecutor(ordinary_threads) as pool:
+        try:
+            for _ in range(ordinary_threads):
+                pool.submit(live.api.post, f"/projects/{project}/jobs", json={"head": "main"})
+            wait_for(lambda: len(hanging) >= ordinary_threads)
+            assert len(worker.drain()) == 1
+        finally:
+            release.set()
+    assert live.job(job_id)["state"] == "done"
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """No request that the OpenAPI description suggests, valid or not, is a server error."""
 
+import os
 import socket
 from contextlib import contextmanager
 
@@ -16,7 +17,7 @@ from kernwatch.service.git import git
 from tests.service.live import make_settings, serve
 from tests.service.postgres import free_port, shared_postgres
 
-EXAMPLES = 10
+EXAMPLES = int(os.environ.get("SCHEMA_EXAMPLES", "10"))
 
 
 @contextmanager
@@ -43,6 +44,7 @@ def nowhere_but(repository, ports):
         yield
 
 
+@pytest.mark.filterwarnings("ignore:Do not use the `random` module")  # schemathesis does
 def test_no_generated_request_is_a_server_error(tmp_path, repository):
     # PostgreSQL is the stricter of the two about text and numbers.
     port = free_port()

@@ -1,10 +1,13 @@
 """Leases, time limits and durable calls, on a service whose clocks are short."""
 
 import threading
+from datetime import timedelta
 
 import pytest
+from dbos import DBOS
 from sqlalchemy import insert
 
+from kernwatch.service import workflows
 from kernwatch.service.durable import RetryLaterError, defer, durable
 from kernwatch.service.tables import Call, now
 from tests.service.live import make_settings, serve, wait_for
@@ -101,6 +104,18 @@ def test_a_call_whose_workflow_vanished_is_revived(live):
         session.execute(insert(Call), row)
     live.settle()
     assert calls == ["revived"]
+
+
+def test_finished_workflows_are_pruned_and_timers_are_not(live, monkeypatch):
+    with live.service.database.write() as session:
+        defer(live.service, session, note, "now")
+        defer(live.service, session, note, "later", delay_s=1)
+    finished = wait_for(lambda: calls and [each.workflow_id for each in DBOS.list_workflows(status="SUCCESS")])
+    monkeypatch.setattr(workflows, "FINISHED_KEPT", timedelta(0))
+    workflows.prune_workflows(live.service)
+    assert DBOS.list_workflows(workflow_ids=finished) == []
+    assert DBOS.list_workflows(status="DELAYED")
+    wait_for(lambda: "later" in calls)
 
 
 def test_a_lock_admits_one_holder_and_lets_it_write(live):
