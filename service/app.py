@@ -14,6 +14,8 @@ from kernwatch.service.dependencies import ServiceDep
 from kernwatch.service.durable import Periodic
 from kernwatch.service.forges.github.webhooks import MAX_DELIVERY_BYTES
 from kernwatch.service.imports import routes as imports
+from kernwatch.service.history import polling, pruning, recording
+from kernwatch.service.history import routes as history_routes
 from kernwatch.service.metrics import add_metrics
 from kernwatch.service.pulls import events, links, publishing
 from kernwatch.service.pulls import routes as pulls
@@ -32,18 +34,21 @@ ROUTERS: list[APIRouter] = [
     tokens.router,
     jobs.router,
     workers.router,
+    history_routes.router,
     imports.router,
     export.router,
     pulls.router,
 ]
 
 # Durable functions of (service, job id), called each time a job becomes done, failed or cancelled.
-ON_JOB_END: list[Callable[[Service, int], None]] = [publishing.job_ended]
+ON_JOB_END: list[Callable[[Service, int], None]] = [recording.job_finished, publishing.job_ended]
 
 PERIODIC: list[Periodic] = [
     Periodic(sweeps.sweep, every_s=lambda settings: settings.lease_s / 6),
     Periodic(sweeps.forget_workers, every_s=86_400),
     Periodic(workflows.prune_workflows, every_s=600),
+    Periodic(polling.poll, every_s=lambda settings: settings.branch_poll_s),
+    Periodic(pruning.prune_regularly, every_s=3600),
     Periodic(events.poll, every_s=lambda settings: settings.pull_poll_s),
 ]
 

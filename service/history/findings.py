@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from kernwatch.reports.steps import find_steps
-from kernwatch.service.history.index import Link
+from kernwatch.service.history.index import Link, shift_of
 
 Kind = Literal["paired", "creep", "unpaired"]
 
@@ -16,12 +16,12 @@ DEFAULT_THRESHOLD = 0.01
 # Standard errors by which a change that no single verdict backs must clear its threshold.
 Z_CREEP = 3.0
 # Two runs of one change differ by more than their intervals say, as code and memory land differently.
-REPEATABILITY = 0.25
+REPEATABILITY = 0.2
 # A time is back once this little of the step remains.
 REMNANT = 0.1
 MIN_POINTS_FOR_NOISE = 8
-# The standard deviation of normal noise, per unit of its median absolute deviation.
-MAD_TO_SIGMA = 1.4826
+# Four in five normal deviates lie within this many standard deviations. A median would be zero for coarse values.
+Z80 = 1.2816
 
 
 class Finding(NamedTuple):
@@ -74,36 +74,37 @@ def paired_findings(links: Iterable[Link], settled: Collection[int] = ()) -> lis
         # With a finding partly inside, there is no telling how much of it this link has seen.
         if not (flagged or inside) or any(finding.base < link.base for finding in inside):
             continue
-        bridged = _bridged(link, bases)
-        grown = [f for f in inside if bridged and f.kind == "creep" and f.head not in settled]
-        inside = [finding for finding in inside if finding not in grown]
         shift = link.shift - sum(finding.shift for finding in inside)
         variance = link.variance + sum(finding.variance for finding in inside)
         slack = Z_CREEP * math.sqrt(variance) + REPEATABILITY * sum(abs(finding.shift) for finding in inside)
-        if not (abs(shift) > link.threshold + slack or (flagged and not inside)):
+        if inside and abs(shift) <= link.threshold + slack:
             continue
-        if any(finding.shift * shift < 0 for finding in grown):
-            continue
+        kind: Kind = "creep" if _bridged(link, bases) else "paired"
         base = max([link.base, *(finding.head for finding in inside if finding.kind == "creep")])
+        if inside and inside[-1].kind == kind == "creep" and inside[-1].shift * shift > 0 and base not in settled:
+            earlier = found.pop()
+            base, shift, variance = earlier.base, shift + earlier.shift, variance - earlier.variance
         if base < link.head:
-            found = [finding for finding in found if finding not in grown]
-            kind: Kind = "creep" if bridged else "paired"
             found.append(Finding(kind, base, link.head, shift, variance, link.threshold, link.job_id))
     return found
 
 
 def noise_of(values: Sequence[float]) -> float | None:
-    """The standard deviation of the log ratio of two neighbouring values, leaving out steps and spikes."""
+    """The standard deviation of the log ratio of two neighbouring values, leaving out steps and spikes.
+
+    It errs high for a short series, whose noise is itself uncertain.
+    """
     levels = np.abs(np.asarray(values, float))
     levels = levels[levels > 0]
     if len(levels) < MIN_POINTS_FOR_NOISE:
         return None
-    return MAD_TO_SIGMA * float(np.median(np.abs(np.diff(np.log(levels)))))
+    moves = np.sort(np.abs(np.diff(np.log(levels))))
+    return float(moves[len(moves) * 4 // 5]) / Z80 * (1 + 2 / math.sqrt(len(moves)))
 
 
 def unpaired_findings(positions: Sequence[int], values: Sequence[float]) -> list[Finding]:
     """The change points in values that were each measured alone, under one driver, compiler and workload."""
-    steps = [step for step in find_steps(values, threshold=DEFAULT_THRESHOLD) if step.before > 0 and step.after > 0]
+    steps = find_steps(values, threshold=DEFAULT_THRESHOLD)
     if not steps:
         return []
     point_variance = (noise_of(values) or 0) ** 2 / 2
@@ -113,7 +114,7 @@ def unpaired_findings(positions: Sequence[int], values: Sequence[float]) -> list
             "unpaired",
             base=positions[step.index - 1],
             head=positions[step.index],
-            shift=math.log(step.after / step.before),
+            shift=shift_of(step.change),
             # A level is a median, whose variance is π/2 times that of a mean.
             variance=point_variance * math.pi / 2 * (1 / (step.index - start) + 1 / (end - step.index)),
             threshold=DEFAULT_THRESHOLD,

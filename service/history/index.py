@@ -12,6 +12,8 @@ from typing import NamedTuple
 Z95 = 1.96
 # Identical code compares with no error at all, which would be an infinite weight.
 MIN_VARIANCE = 1e-12
+# Ratios are capped, so that a value of zero has a logarithm and absurd input cannot overflow.
+MAX_RATIO = 1e9
 
 
 class Link(NamedTuple):
@@ -26,15 +28,19 @@ class Link(NamedTuple):
     job_id: int | None = None
 
 
+def shift_of(change: float) -> float:
+    """A relative change as a log ratio."""
+    return math.log1p(min(max(change, -1 + 1 / MAX_RATIO), MAX_RATIO))
+
+
 def variance_of(low: float, high: float) -> float:
     """The variance of a log ratio, from the 95% interval of the change."""
-    spread = (math.log1p(high) - math.log1p(max(low, -0.999))) / (2 * Z95)
-    return max(spread * spread, MIN_VARIANCE)
+    return max(((shift_of(high) - shift_of(low)) / (2 * Z95)) ** 2, MIN_VARIANCE)
 
 
 def interval_of(shift: float, variance: float) -> tuple[float, float]:
     """The 95% interval of the change, from a log ratio and its variance."""
-    margin = Z95 * math.sqrt(variance)
+    margin = min(Z95 * math.sqrt(variance), math.log(MAX_RATIO))
     return math.expm1(shift - margin), math.expm1(shift + margin)
 
 

@@ -1,11 +1,11 @@
 """The choices of a bisection: which commits to compare next, and what a comparison says about them."""
 
 import itertools
-import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from kernwatch.reports.models import Result
+from kernwatch.service.history.index import shift_of
 
 Outcome = Literal["good", "bad", "skipped", "unclear"]
 
@@ -14,19 +14,20 @@ MAX_TRIES = 3
 
 
 class Probe(NamedTuple):
-    """A finished comparison of two commits, each given by its place in the range: 0 is good, and the last is bad."""
+    """What a comparison said of a commit, given by its place in the range: 0 is good, and the last is bad."""
 
-    base: int
     head: int
     outcome: Outcome
 
 
-def judge(result: Result | None, change: float, *, last_try: bool) -> Outcome:
+def judge(result: Result | None, change: float | None, *, last_try: bool) -> Outcome:
     """Whether a comparison with a good commit shows the change that is being looked for."""
     if result is None or result.change is None or result.verdict == "workload_changed":
         return "skipped"
+    if not change:
+        return "unclear" if result.verdict == "inconclusive" and not last_try else "good"
     low, high = result.interval or (result.change, result.change)
-    share, *ends = (math.log1p(max(value, -0.999)) / math.log1p(change) for value in (result.change, low, high))
+    share, *ends = (shift_of(value) / shift_of(change) for value in (result.change, low, high))
     if result.verdict in ("slower", "faster") and share > 1 / 3:
         return "bad"
     if result.verdict != "inconclusive" or max(ends) < 1 / 2:

@@ -12,7 +12,7 @@ def search(size, culprit, broken=()):
     probes = []
     while (head := next_head(size, probes)) is not None:
         outcome = "skipped" if head in broken else "bad" if head >= culprit else "good"
-        probes.append(Probe(bounds(size, probes)[0], head, outcome))
+        probes.append(Probe(head, outcome))
     return bounds(size, probes), len(probes)
 
 

@@ -1,0 +1,129 @@
+"""What a stretch of a series shows, and which stored alerts that confirms or withdraws."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from statistics import median
+from typing import Any
+
+from kernwatch.service.history.findings import Finding, distance, noise_of, paired_findings, unpaired_findings
+from kernwatch.service.history.index import fit
+from kernwatch.service.history.stretch import Reading, Stretch, marks_of
+from kernwatch.service.history.tables import Alert
+
+# Measurements read on either side of those that changed.
+MARGIN = 160
+# Points next to a cut end of the stretch, which have too little context to raise an alert.
+EDGE = 40
+# New points can withdraw an unpaired alert this near them. One further back stands, however the window slides past it.
+REACH = 40
+# An unpaired step's place firms up as points arrive, so an alert this near is the same one.
+WOBBLE = 6
+RECENT = 20
+
+
+@dataclass(frozen=True)
+class Assessment:
+    findings: list[Finding]
+    positions: list[int]
+    revisable: range
+    """The positions in which an unpaired alert without a finding is withdrawn."""
+    complete: range
+    """As `revisable`, for paired alerts: all their evidence was read."""
+    head: dict[str, Any] | None
+    """The columns of the `SeriesHead`, where the stretch reaches the branch's end and has a value."""
+
+
+def _unpaired_runs(stretch: Stretch, readings: Sequence[Reading], positions: Sequence[int]) -> Iterator[slice]:
+    """The longest runs of points with no link over them and no mark between them."""
+    spans = [0] * (len(readings) + 2)
+    for link in stretch.links:
+        spans[bisect_left(positions, link.base + 1)] += 1
+        spans[bisect_left(positions, link.head + 1)] -= 1
+    cuts = {at for at, depth in enumerate(accumulate(spans)) if depth}
+    cuts.update(bisect_left(positions, position) for position in marks_of(stretch))
+    return (slice(*ends) for ends in pairwise(sorted({0, *cuts, len(readings)})) if ends[1] - ends[0] > 1)
+
+
+def _head(stretch: Stretch, values: list[float], findings: Sequence[Finding], higher_is_better: bool) -> dict[str, Any]:
+    recent = [reading.position for reading in stretch.readings[-RECENT - 1 :]]
+    links = [link for link in stretch.links if link.head >= recent[0]]
+    change = None
+    if any(link.head > recent[0] for link in links):
+        change = math.expm1(fit(recent, links)[-1][0])
+    elif len(shown := values[-RECENT - 1 :]) > 1:
+        few = min(5, len(shown) // 2)
+        then = median(shown[:few])
+        change = median(shown[-few:]) / then - 1 if then > 0 else None
+    flagged = [finding for finding in findings if finding.head > recent[0]]
+    net = sum(finding.shift for finding in flagged)
+    verdict = None
+    if flagged and abs(net) > max(finding.threshold for finding in flagged):
+        verdict = "slower" if (net > 0) != higher_is_better else "faster"
+    return {
+        "position": recent[-1],
+        "status": stretch.readings[-1].status,
+        "latest": values[-1],
+        "paired": bool(links),
+        "recent_change": change if change is not None and math.isfinite(change) else None,
+        "recent_verdict": verdict,
+        "noise": noise_of(values[-MARGIN:]),
+    }
+
+
+def assess(
+    stretch: Stretch, changed: range, cut: tuple[bool, bool], *, settled: Collection[int], higher_is_better: bool
+) -> Assessment:
+    """`changed` holds the positions with news, and `cut` says whether the series goes on before and after."""
+    readings = [reading for reading in stretch.readings if reading.value is not None]
+    positions = [reading.position for reading in readings]
+    values = [reading.value for reading in readings if reading.value is not None]
+
+    def position_at(index: int) -> int:
+        return 0 if index <= 0 else positions[index] if index < len(positions) else 2**63
+
+    first = stretch.readings[0].position if cut[0] else 0
+    complete = range(first, stretch.readings[-1].position + 1 if cut[1] else 2**63)
+    trusted = range(position_at(EDGE * cut[0]), position_at(len(positions) - EDGE * cut[1]))
+    since, until = (bisect_left(positions, position) for position in (changed.start, changed.stop))
+
+    findings = paired_findings((link for link in stretch.links if link.base >= first), settled)
+    for run in _unpaired_runs(stretch, readings, positions):
+        findings += [found for found in unpaired_findings(positions[run], values[run]) if found.head in trusted]
+    return Assessment(
+        findings,
+        positions,
+        revisable=range(position_at(since - REACH), position_at(until + REACH)),
+        complete=complete,
+        head=_head(stretch, values, findings, higher_is_better) if values and not cut[1] else None,
+    )
+
+
+def match(assessment: Assessment, alerts: Sequence[Alert]) -> tuple[list[tuple[Finding, Alert | None]], list[Alert]]:
+    """Each finding with the alert that already stands for it, and the alerts that the evidence no longer supports."""
+    candidates = []
+    for at, finding in enumerate(assessment.findings):
+        for alert in alerts:
+            if alert.shift * finding.shift <= 0:
+                continue
+            apart = distance(alert.position, finding.head, assessment.positions)
+            overlap = alert.base_position < finding.head and finding.base < alert.position
+            near = "unpaired" in (alert.kind, finding.kind) and alert.position in assessment.complete
+            if overlap or (near and apart <= WOBBLE):
+                candidates.append((alert.position != finding.head, apart, alert.id, at, alert))
+    chosen: dict[int, Alert] = {}
+    taken: set[int] = set()
+    for *_, alert_id, at, alert in sorted(candidates, key=lambda candidate: candidate[:4]):
+        if at not in chosen and alert_id not in taken:
+            chosen[at] = alert
+            taken.add(alert_id)
+
+    def refuted(alert: Alert) -> bool:
+        if alert.kind == "unpaired":
+            return alert.position in assessment.revisable
+        return alert.base_position in assessment.complete and alert.position in assessment.complete
+
+    pairs = [(finding, chosen.get(at)) for at, finding in enumerate(assessment.findings)]
+    return pairs, [alert for alert in alerts if alert.id not in taken and refuted(alert)]

@@ -1,0 +1,143 @@
+"""Keeping each followed branch's line of commits as git has it."""
+
+from typing import Annotated
+
+from pydantic import Field
+from sqlalchemy import delete, select, update
+
+from kernwatch.reports.models import Backend, clip
+from kernwatch.service.context import Service
+from kernwatch.service.errors import RepositoryError
+from kernwatch.service.history.commits import (
+    NewCommit,
+    add_commits,
+    batches,
+    branches_of,
+    default_branch,
+    lock_history,
+    on_branch,
+)
+from kernwatch.service.history.refresh import refresh
+from kernwatch.service.history.series import mark_stale
+from kernwatch.service.history.tables import LAST_POSITION, Branch, BranchCommit, CommitRow, Series, SeriesHead
+from kernwatch.service.job_requests import Names, Ref
+from kernwatch.service.mirrors import CommitInfo, Mirror
+from kernwatch.service.projects import Request
+from kernwatch.service.tables import Project, now
+from kernwatch.workers.task import Options
+
+MAX_COMMITS = 100_000
+# Most fetches bring fewer commits than this, so the whole line is seldom read.
+FIRST_LOOK = 200
+
+
+class BranchSettings(Request):
+    poll: bool = True
+    """Look for new commits regularly. A push that a webhook reports is measured either way."""
+    max_commits: Annotated[int, Field(ge=1, le=1000)] = 20
+    """Of the commits that arrive at once, how many are measured. Bisection looks between them."""
+    pin_every: Annotated[int, Field(ge=0, le=1000)] = 10
+    """Measured commits between two comparisons with the pinned commit; 0 for none."""
+    pinned: Ref | None = None
+    """A commit to keep pinned. Otherwise the pin moves along the branch."""
+    bisect: bool = True
+    """Whether a regression among unmeasured commits starts a bisection."""
+
+    # For the branch's jobs, as in a `JobRequest`.
+    backends: Annotated[list[Backend], Field(max_length=8)] = Field(default_factory=list)
+    devices: Names = Field(default_factory=list)
+    labels: Names = Field(default_factory=list)
+    options: Options = Field(default_factory=Options)
+
+
+def settings_of(branch: Branch) -> BranchSettings:
+    return BranchSettings.model_validate({"poll": branch.poll} | (branch.settings or {}))
+
+
+def sync_branches(service: Service, project: Project) -> list[Branch]:
+    """Fetches, and brings every followed branch up to date. The default branch comes first."""
+    mirror = service.mirror(project)
+    # The fetch is inside the lock, or an older one could be applied last and pass for a force-push.
+    with service.database.lock(f"branches {project.id}"):
+        with service.database.write() as session:
+            lock_history(session, project.id)
+            default_branch(session, project.id)
+            branches = branches_of(session, project.id)
+        mine = update(Branch).where(Branch.project_id == project.id)
+        try:
+            mirror.fetch()
+        except RepositoryError as error:
+            with service.database.write() as session:
+                session.execute(mine.values(error=clip(str(error))))
+            raise
+        tips = mirror.branches()
+        if branches[0].name not in tips:
+            branches[0].name = (
+                _default_name(mirror, tips, taken=[branch.name for branch in branches]) or branches[0].name
+            )
+        stale: set[int] = set()
+        for branch in branches:
+            tip = tips.get(branch.name)
+            if tip not in (None, branch.tip):
+                stale |= _move_tip(service, mirror, branch, str(tip))
+            missing = None if tip else "The repository has no such branch."
+            with service.database.write() as session:
+                values = {"name": branch.name, "tip": tip or branch.tip, "fetched_at": now(), "error": missing}
+                session.execute(mine.where(Branch.id == branch.id).values(values))
+    refresh(service, project.id, stale)
+    with service.database.read() as session:
+        return branches_of(session, project.id)
+
+
+def _default_name(mirror: Mirror, tips: dict[str, str], taken: list[str]) -> str | None:
+    # A bare repository's HEAD often names a branch that nobody pushed.
+    name = next((name for name in [mirror.default_branch(), "main", "master", *tips] if name in tips), None)
+    return None if name in taken else name
+
+
+def _new_commits(service: Service, mirror: Mirror, branch: Branch, tip: str) -> tuple[int, list[CommitInfo]]:
+    """The position of the last commit that stays on the branch, or 0, and the commits after it, oldest first."""
+    line: list[CommitInfo] = []
+    for limit in (FIRST_LOOK, MAX_COMMITS):
+        line = mirror.log(tip, limit=limit)
+        for batch in batches(enumerate(line), 1000):
+            with service.database.read() as session:
+                kept = session.execute(
+                    select(CommitRow.sha, CommitRow.position)
+                    .where(CommitRow.project_id == branch.project_id, CommitRow.in_git)
+                    .where(CommitRow.sha.in_([commit.sha for _, commit in batch]))
+                    .where(on_branch(branch.id, CommitRow.position))
+                    .order_by(CommitRow.position.desc())
+                ).first()
+            if kept:
+                return kept.position, line[: next(at for at, commit in batch if commit.sha == kept.sha)][::-1]
+        if len(line) < limit:
+            break
+    return 0, line[::-1]
+
+
+def _move_tip(service: Service, mirror: Mirror, branch: Branch, tip: str) -> set[int]:
+    """Gives the series whose points changed. Safe to repeat after a crash at any point."""
+    parent, commits = _new_commits(service, mirror, branch, tip)
+    mine = CommitRow.project_id == branch.project_id
+    stale: set[int] = set()
+    with service.database.write() as session:
+        lock_history(session, branch.project_id)
+        later = select(CommitRow.position).where(mine, CommitRow.in_git, CommitRow.position > parent)
+        dropped = delete(BranchCommit).where(BranchCommit.branch_id == branch.id, BranchCommit.position.in_(later))
+        if session.execute(dropped.returning(BranchCommit.position)).all():
+            heads = select(SeriesHead.series_id).where(SeriesHead.branch_id == branch.id, SeriesHead.position > parent)
+            stale.update(session.scalars(heads))
+            mark_stale(session, stale, parent, LAST_POSITION)
+    for batch in batches(commits, 1000):
+        with service.database.write() as session:
+            lock_history(session, branch.project_id)
+            # Commits from another branch, from before a force-push or from an import bring measurements with them.
+            seen = select(CommitRow.position).where(mine, CommitRow.sha.in_([commit.sha for commit in batch]))
+            if earlier := session.scalars(seen).all():
+                series = session.scalars(select(Series.id).where(Series.project_id == branch.project_id)).all()
+                mark_stale(session, series, min(parent, *earlier), LAST_POSITION)
+                stale.update(series)
+            new = [NewCommit(commit.sha, commit.subject, commit.committed_at.timestamp()) for commit in batch]
+            parent = add_commits(session, branch, new, in_git=True, parent=parent)[batch[-1].sha]
+    return stale

@@ -1,0 +1,230 @@
+"""Following a branch and backfilling a range: deciding which commits to compare, and ordering those jobs."""
+
+import hashlib
+import itertools
+import math
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+from sqlalchemy import Select, delete, func, select, update
+from sqlalchemy.orm import Session
+
+from kernwatch.service.context import Service
+from kernwatch.service.durable import defer, durable
+from kernwatch.service.errors import InvalidError, TooLargeError
+from kernwatch.service.git import check_ref
+from kernwatch.service.history.branches import MAX_COMMITS, BranchSettings, settings_of, sync_branches
+from kernwatch.service.history.commits import batches, branches_of, commits_at, find_branch, lock_history
+from kernwatch.service.history.tables import Branch, BranchCommit, CommitRow
+from kernwatch.service.job_requests import JobRequest, Ref
+from kernwatch.service.jobs import submit_job
+from kernwatch.service.projects import Request
+from kernwatch.service.tables import Project
+
+# Why a job was ordered: to compare with the commit before, with the pinned one, or with the last one that worked.
+Role = Literal["chain", "pin", "repair"]
+Order = tuple[Role, str | None, str]
+
+MAX_BRANCHES = 20
+MAX_BACKFILL = 1000
+# Measured commits after which the pin moves on, so that it still builds and has today's benchmarks.
+PIN_LIFE = 100
+BACKFILL_PRIORITY = -20
+
+
+class Backfill(Request):
+    base: Ref
+    """The oldest commit."""
+    head: Ref | None = None
+    """The newest commit; by default the branch's tip."""
+    branch: Ref | None = None
+    every: Annotated[int, Field(ge=1, le=100_000)] = 1
+    """Measure one commit in this many. Bisection looks between them."""
+
+
+def plan(line: Sequence[str], pin: str, since_pin: int, settings: BranchSettings) -> tuple[list[Order], str]:
+    """The jobs that measure each commit after the first, and the commit that is pinned after them."""
+    orders: list[Order] = []
+    for base, head in itertools.pairwise(line):
+        orders.append(("chain", base, head))
+        since_pin += 1
+        if settings.pin_every and since_pin % settings.pin_every == 0:
+            if pin not in (base, head):
+                orders.append(("pin", pin, head))
+            if since_pin >= PIN_LIFE and settings.pinned is None:
+                pin, since_pin = head, 0
+    return orders, pin
+
+
+def _line(branch: Branch) -> Select[int, str]:
+    """The branch's commits that git knows."""
+    return (
+        select(CommitRow.position, CommitRow.sha)
+        .join(BranchCommit, (BranchCommit.position == CommitRow.position) & (BranchCommit.branch_id == branch.id))
+        .where(CommitRow.project_id == branch.project_id, CommitRow.in_git)
+    )
+
+
+def _position_on(session: Session, branch: Branch, sha: str) -> int:
+    row = session.execute(_line(branch).where(CommitRow.sha == sha)).first()
+    if row is None:
+        raise InvalidError(f"Commit {sha[:10]} is not on the first-parent line of {branch.name}.")
+    return row.position
+
+
+def _order(
+    service: Service, session: Session, branch: Branch, orders: list[Order], positions: list[int], priority: int | None
+) -> None:
+    for batch in batches(positions, 1000):
+        measured = BranchCommit.branch_id == branch.id, BranchCommit.position.in_(batch)
+        session.execute(update(BranchCommit).where(*measured).values(ordered=True))
+    defer(service, session, submit_orders, branch.id, orders, priority)
+
+
+@durable("history.submit_orders")
+def submit_orders(
+    service: Service, branch_id: int, orders: list[Order], priority: int | None, benchmarks: Sequence[str] = ()
+) -> None:
+    """A job that was ordered before, for any branch, is not ordered again."""
+    with service.database.read() as session:
+        if (branch := session.get(Branch, branch_id)) is None:
+            return
+        project = session.get_one(Project, branch.project_id)
+    scope = settings_of(branch).model_dump(include={"backends", "devices", "labels", "options"})
+    if benchmarks:
+        scope["options"]["benchmarks"] = list(benchmarks)
+    for role, base, head in orders:
+        request = JobRequest(head=head, base=base, **scope)
+        request.idempotency_key = f"history-{hashlib.sha256(request.model_dump_json().encode()).hexdigest()}"
+        request.priority = priority
+        submit_job(service, project, request, purpose="history", context={"branch": branch_id, "role": role})
+
+
+def measure_new_commits(service: Service, branch: Branch) -> None:
+    """Those after the last one that was ordered; on a branch with none, the tip against its parent."""
+    with service.database.write() as session:
+        lock_history(session, branch.project_id)
+        if (current := session.get(Branch, branch.id)) is None:
+            return
+        branch, settings = current, settings_of(current)
+        newest_first = _line(branch).order_by(CommitRow.position.desc())
+        previous = session.execute(newest_first.where(BranchCommit.ordered).limit(1)).first()
+        if previous is None:
+            line = list(session.execute(newest_first.limit(2)))[::-1]
+            if len(line) == 1:
+                _order(service, session, branch, [("chain", None, line[0].sha)], [line[0].position], None)
+        else:
+            new = session.execute(newest_first.where(CommitRow.position > previous.position)).all()
+            line = [previous, *new[:: math.ceil(len(new) / settings.max_commits) or 1][::-1]]
+        if len(line) < 2:
+            return
+        pin = session.execute(_line(branch).where(CommitRow.position == branch.pinned_position)).first() or line[0]
+        since_pin = select(func.count()).where(BranchCommit.branch_id == branch.id, BranchCommit.ordered)
+        count = session.execute(since_pin.where(BranchCommit.position > pin.position)).scalar_one()
+        orders, pinned = plan([commit.sha for commit in line], pin.sha, count, settings)
+        branch.pinned_position = next(commit.position for commit in [pin, *line] if commit.sha == pinned)
+        _order(service, session, branch, orders, [commit.position for commit in line], None)
+
+
+def pushed(service: Service, project: Project, branch_name: str) -> None:
+    """Fetches, and measures what is new if the branch is followed, as the default branch always is."""
+    for branch in sync_branches(service, project):
+        if branch.name == branch_name:
+            measure_new_commits(service, branch)
+
+
+def follow(service: Service, project: Project, name: str, settings: BranchSettings) -> Branch:
+    """Follows a branch, or replaces its settings."""
+    branches = sync_branches(service, project)
+    mirror = service.mirror(project)
+    if check_ref(name) not in mirror.branches():
+        raise InvalidError(f"The repository has no branch {name!r}. Is it pushed?")
+    pinned = settings.pinned and mirror.resolve(settings.pinned, fetch=False)
+    if pinned and pinned not in (commit.sha for commit in mirror.log(f"refs/heads/{name}", limit=MAX_COMMITS)):
+        raise InvalidError(f"Commit {pinned[:10]} is not on the first-parent line of {name}, so it cannot be pinned.")
+    if name not in (branch.name for branch in branches):
+        with service.database.write() as session:
+            lock_history(session, project.id)
+            names = [branch.name for branch in branches_of(session, project.id)]
+            if len(names) >= MAX_BRANCHES:
+                raise TooLargeError(f"A project follows at most {MAX_BRANCHES} branches. Stop following one first.")
+            if name not in names:
+                session.add(Branch(project_id=project.id, name=name))
+        sync_branches(service, project)
+    with service.database.write() as session:
+        lock_history(session, project.id)
+        branch = find_branch(session, project.id, name)
+        branch.poll = settings.poll
+        branch.settings = settings.model_dump(mode="json") | {"pinned": pinned}
+        if pinned:
+            branch.pinned_position = _position_on(session, branch, pinned)
+    if settings.poll:
+        measure_new_commits(service, branch)
+    return branch
+
+
+def unfollow(service: Service, project: Project, name: str) -> None:
+    """Its measurements stay. The default branch keeps its series and alerts too, and only loses its settings."""
+    with service.database.lock(f"branches {project.id}"), service.database.write() as session:
+        lock_history(session, project.id)
+        branch = find_branch(session, project.id, name)
+        if branch.is_default:
+            branch.poll, branch.settings = False, {}
+        else:
+            session.execute(delete(Branch).where(Branch.id == branch.id))
+
+
+def backfill(service: Service, project: Project, request: Backfill) -> list[Order]:
+    """Orders the jobs, which are submitted in the background and run after all others."""
+    sync_branches(service, project)
+    mirror = service.mirror(project)
+    base = mirror.resolve(request.base, fetch=False)
+    head = request.head and mirror.resolve(request.head, fetch=False)
+    with service.database.write() as session:
+        lock_history(session, project.id)
+        branch = find_branch(session, project.id, request.branch)
+        ends = (_position_on(session, branch, sha) for sha in (base, head or branch.tip or ""))
+        commits = session.execute(_line(branch).where(CommitRow.position.between(*ends)).order_by(CommitRow.position))
+        *earlier, last = commits.all() or [None]
+        if not earlier or last is None:
+            raise InvalidError("`base` must be an older commit than `head`.")
+        line = [*earlier[:: request.every], last]
+        if len(line) - 1 > MAX_BACKFILL:
+            enough = math.ceil(len(earlier) / MAX_BACKFILL)
+            raise TooLargeError(f"A backfill measures at most {MAX_BACKFILL:,} commits. Set `every` to {enough}.")
+        settings = settings_of(branch).model_copy(update={"pinned": None})
+        orders, pin = plan([commit.sha for commit in line], base, 0, settings)
+        if settings.pin_every and orders[-1][0] != "pin" and pin != line[-2].sha:
+            orders.append(("pin", pin, last.sha))
+        _order(service, session, branch, orders, [commit.position for commit in line], BACKFILL_PRIORITY)
+    return orders
+
+
+class BranchView(BranchSettings):
+    name: str
+    default: bool
+    tip: str | None
+    pin: str | None
+    """The commit that is pinned now."""
+    fetched_at: datetime | None
+    error: str | None
+    """Why the last fetch did not bring it up to date."""
+
+
+def branch_views(session: Session, project_id: int) -> list[BranchView]:
+    branches = branches_of(session, project_id)
+    pins = commits_at(session, project_id, (branch.pinned_position for branch in branches))
+    return [
+        BranchView(
+            **dict(settings_of(branch)),
+            name=branch.name,
+            default=branch.is_default,
+            tip=branch.tip,
+            pin=pins[branch.pinned_position].sha if branch.pinned_position in pins else None,
+            fetched_at=branch.fetched_at,
+            error=branch.error,
+        )
+        for branch in branches
+    ]

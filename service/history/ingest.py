@@ -1,0 +1,180 @@
+"""Storing measurements that were each taken alone, as other tools take them."""
+
+import hashlib
+import struct
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from sqlalchemy.orm import Session
+
+from kernwatch.reports.models import Backend, Cache, Value
+from kernwatch.service.context import Service
+from kernwatch.service.database import insert
+from kernwatch.service.errors import InvalidError, RepositoryError
+from kernwatch.service.git import check_ref
+from kernwatch.service.history.branches import sync_branches
+from kernwatch.service.history.commits import (
+    NewCommit,
+    add_commits,
+    batches,
+    default_branch,
+    lock_history,
+    positions_of,
+)
+from kernwatch.service.history.refresh import refresh
+from kernwatch.service.history.series import Identity, ensure_series, mark_stale
+from kernwatch.service.history.tables import ImportedSamples, MeasurementRow
+from kernwatch.service.tables import Project, now
+
+# One transaction's worth: about a tenth of a second of other writers' time.
+BATCH = 4000
+MAX_OFF_BRANCH = 100
+SAMPLE_TYPE = "<f8"
+
+_NO_VALUES: Mapping[str, Value] = {}
+
+
+class Measurement(NamedTuple):
+    benchmark: str
+    commit: str
+    """A hash, a ref, or any name for a commit that git does not know."""
+    value: float
+    unit: str
+    metric: str = "time"
+    case: Mapping[str, Value] = _NO_VALUES
+    variant: Mapping[str, Value] = _NO_VALUES
+    device: str = ""
+    higher_is_better: bool = False
+    timestamp: float | None = None
+    """Seconds since 1970."""
+    samples: Sequence[float] = ()
+    driver: str = ""
+    compiler: str = ""
+    backend: Backend | None = None
+    cache: Cache = "warm"
+    subject: str = ""
+
+
+@dataclass
+class Stored:
+    new: int = 0
+    duplicates: int = 0
+    off_branch: list[str] = field(default_factory=list)
+    """Commits that git has on no followed branch's first-parent line. Their measurements are in no series for now."""
+
+
+def quartiles(samples: Sequence[float]) -> tuple[float | None, float | None]:
+    if len(samples) < 2:
+        return None, None
+    ordered, quarter = sorted(samples), (len(samples) - 1) // 4
+    return ordered[quarter], ordered[-1 - quarter]
+
+
+def store_unpaired(service: Service, project: Project, measurements: Iterable[Measurement]) -> Stored:
+    """Stores those that are new, in short transactions, and then updates the alerts."""
+    if project.repository is not None:
+        # Without the repository the commits are placed by their timestamps, and git moves them once it is back.
+        with suppress(RepositoryError):
+            sync_branches(service, project)
+    stored = Stored()
+    touched: set[int] = set()
+    for batch in batches(measurements, BATCH):
+        touched |= _store_batch(service, project, batch, stored)
+    refresh(service, project.id, touched)
+    return stored
+
+
+def _in_git(service: Service, project: Project, names: Iterable[str]) -> dict[str, str]:
+    """The hash of each name that the mirror knows."""
+    refs = []
+    for name in names if project.repository is not None else ():
+        with suppress(InvalidError):
+            refs.append(check_ref(name))
+    if not refs:
+        return {}
+    asked = "".join(f"{ref}^{{commit}}\n" for ref in refs).encode()
+    answers = service.mirror(project).git("cat-file", "--batch-check", stdin=asked).decode().splitlines()
+    words = (answer.split() for answer in answers)
+    return {ref: answer[0] for ref, answer in zip(refs, words, strict=True) if answer[1] == "commit"}
+
+
+def _store_batch(service: Service, project: Project, batch: list[Measurement], stored: Stored) -> set[int]:
+    firsts: dict[str, Measurement] = {}
+    identities: dict[tuple[Any, ...], Measurement] = {}
+    keys = []
+    for each in batch:
+        firsts.setdefault(each.commit, each)
+        values = repr(each.case) if each.case else "", repr(each.variant) if each.variant else ""
+        keys.append((each.benchmark, values, each.backend, each.device, each.cache, each.metric, each.unit))
+        identities.setdefault(keys[-1], each)
+    shas = _in_git(service, project, firsts)
+
+    with service.database.write() as session:
+        lock_history(session, project.id)
+        positions = _place(session, project, firsts, shas, stored)
+        ids = ensure_series(session, project.id, [Identity.of(each) for each in identities.values()])
+        series_ids = dict(zip(identities, ids, strict=True))
+        fresh = {
+            (series_ids[key], positions[each.commit], _run(each)): each for key, each in zip(keys, batch, strict=True)
+        }
+        new = _insert(session, fresh)
+        if new:
+            mark_stale(session, {key[0] for key in new}, min(key[1] for key in new), max(key[1] for key in new))
+    stored.new += len(new)
+    stored.duplicates += len(batch) - len(new)
+    return set(ids)
+
+
+def _place(
+    session: Session, project: Project, firsts: dict[str, Measurement], shas: dict[str, str], stored: Stored
+) -> dict[str, int]:
+    """The position of each commit, by the name that the import gave it."""
+    known = positions_of(session, project.id, {shas.get(name, name) for name in firsts})
+    unknown: dict[str, NewCommit] = {}
+    for name, first in firsts.items():
+        if (sha := shas.get(name, name)) not in known:
+            timestamp = time.time() if first.timestamp is None else first.timestamp
+            unknown.setdefault(sha, NewCommit(sha, first.subject, timestamp))
+    if unknown:
+        aside = unknown.keys() & shas.values()
+        known |= add_commits(session, default_branch(session, project.id), list(unknown.values()), aside=aside)
+        stored.off_branch += sorted(aside)[: MAX_OFF_BRANCH - len(stored.off_branch)]
+    return {name: known[shas.get(name, name)] for name in firsts}
+
+
+def _run(measurement: Measurement) -> int:
+    """The same for the same row of a file, and negative so that it is never a job's id."""
+    content = struct.pack("<dd", measurement.timestamp or 0, measurement.value)
+    return -1 - (int.from_bytes(hashlib.blake2b(content, digest_size=8).digest()) >> 2)
+
+
+def _insert(session: Session, fresh: dict[tuple[int, int, int], Measurement]) -> list[tuple[int, int, int]]:
+    """Gives the keys that were not there before."""
+    names = "series_id", "position", "run", "low", "high", "timestamp", "value", "driver", "compiler", "status"
+    rows = [
+        dict(
+            zip(
+                names,
+                (*key, *quartiles(each.samples), each.timestamp, each.value, each.driver, each.compiler, "ok"),
+                strict=True,
+            )
+        )
+        for key, each in sorted(fresh.items(), key=lambda item: item[0])
+    ]
+    statement = insert(session, MeasurementRow.__table__).on_conflict_do_nothing()
+    key_columns = MeasurementRow.series_id, MeasurementRow.position, MeasurementRow.run
+    new = [(row[0], row[1], row[2]) for row in session.execute(statement.returning(*key_columns), rows)]
+    stored_at = now()
+    if samples := [
+        dict(
+            zip(names, key, strict=False), stored_at=stored_at, data=np.array(fresh[key].samples, SAMPLE_TYPE).tobytes()
+        )
+        for key in new
+        if len(fresh[key].samples)
+    ]:
+        session.execute(insert(session, ImportedSamples.__table__), samples)
+    return new

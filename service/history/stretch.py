@@ -1,0 +1,131 @@
+"""A stretch of one series on one branch, read as one point per commit and the links between them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
+from statistics import median
+from typing import Any, NamedTuple
+
+from sqlalchemy import BigInteger, ColumnElement, bindparam, func, select
+from sqlalchemy.orm import Session, aliased
+
+from kernwatch.reports.models import Status
+from kernwatch.service.history.commits import on_branch
+from kernwatch.service.history.index import Link
+from kernwatch.service.history.tables import BASE_RUN, LAST_POSITION, MeasurementRow
+
+
+class Reading(NamedTuple):
+    """What a commit's measurements come to."""
+
+    position: int
+    status: Status
+    value: float | None
+    low: float | None
+    high: float | None
+    driver: str | None
+    compiler: str | None
+    workload: str | None
+    job_id: int | None
+
+
+# A row is a `Reading`'s fields, followed by these.
+_MORE = ("run", "timestamp", "base_position", "shift", "variance", "verdict", "threshold")
+_RUN, _TIMESTAMP, _BASE, _SHIFT, _VARIANCE, _VERDICT, _THRESHOLD = range(len(Reading._fields), len(Reading._fields) + 7)
+COLUMNS = [getattr(MeasurementRow, name) for name in (*Reading._fields, *_MORE)]
+SETUP = slice(Reading._fields.index("driver"), Reading._fields.index("workload") + 1)
+
+
+@dataclass(frozen=True)
+class Stretch:
+    readings: list[Reading]
+    links: list[Link]
+    new_workloads: set[int]
+    """Positions whose comparison found another problem being solved."""
+
+
+def _bound(side: str) -> ColumnElement[int]:
+    """The position of the measurement that lies a margin before `since`, or after `until`."""
+    row = aliased(MeasurementRow)
+    beyond, order, end = (
+        (row.position < bindparam("since"), row.position.desc(), 0)
+        if side == "before"
+        else (row.position > bindparam("until"), row.position.asc(), LAST_POSITION)
+    )
+    nth = (
+        select(row.position)
+        .where(row.series_id == bindparam("series"), beyond, on_branch(bindparam("branch"), row.position))
+        .order_by(order)
+        .offset(bindparam(side))
+        .limit(1)
+    )
+    return func.coalesce(nth.scalar_subquery(), bindparam(f"{side}_end", end, BigInteger))
+
+
+_STRETCH = (
+    select(*COLUMNS)
+    .where(MeasurementRow.series_id == bindparam("series"))
+    .where(MeasurementRow.position >= _bound("before"), MeasurementRow.position <= _bound("after"))
+    .where(MeasurementRow.position <= bindparam("last"), on_branch(bindparam("branch"), MeasurementRow.position))
+    .order_by(MeasurementRow.position)
+)
+
+
+def read_stretch(
+    session: Session, series_id: int, branch_id: int, since: int, until: int, *, margin: int, last: int = LAST_POSITION
+) -> tuple[Stretch, bool, bool]:
+    """From `margin` measurements before `since` to as many after `until`, and whether more may lie before and after."""
+    values = {"series": series_id, "branch": branch_id, "since": since, "until": until, "last": last}
+    rows = session.connection().execute(_STRETCH, values | {"before": margin - 1, "after": margin - 1}).all()
+    full = len(rows) >= margin
+    return gather(rows), full and rows[margin - 1][0] < since, full and rows[-margin][0] > until
+
+
+def _combine(rows: Iterable[Sequence[Any]]) -> Reading:
+    """The latest run decides the status and the setup, and the value is the median of the runs like it."""
+    ordered = sorted(rows, key=lambda row: (row[_RUN] != BASE_RUN, row[_TIMESTAMP] or 0))
+    readings = [Reading(*row[:_RUN]) for row in ordered if row[_RUN] != BASE_RUN or len(ordered) == 1]
+    latest = readings[-1]
+    alike = [reading for reading in readings if reading.value is not None and reading[SETUP] == latest[SETUP]]
+    if latest.status != "ok" or not alike:
+        return latest
+    ends = [end for reading in alike for end in (reading.low, reading.value, reading.high) if end is not None]
+    value = median(reading.value for reading in alike if reading.value is not None)
+    return latest._replace(value=value, low=min(ends), high=max(ends))
+
+
+def gather(rows: Sequence[Sequence[Any]]) -> Stretch:
+    """From one series' rows of `COLUMNS`, in order of position."""
+    readings = []
+    for _, group in groupby(rows, itemgetter(0)):
+        first, *others = group
+        readings.append(_combine([first, *others]) if others else Reading._make(first[:_RUN]))
+    links, new_workloads = [], set()
+    for row in rows:
+        if row[_SHIFT] is not None:
+            links.append(Link(row[_BASE], row[0], *row[_SHIFT:], row[_RUN - 1]))
+        elif row[_VERDICT] == "workload_changed":
+            new_workloads.add(row[0])
+    return Stretch(readings, links, new_workloads)
+
+
+def marks_of(stretch: Stretch) -> dict[int, list[str]]:
+    """By position, what changed there other than the code."""
+    marks: dict[int, list[str]] = {}
+    before: Reading | None = None
+    for reading in stretch.readings:
+        if reading.status != "ok":
+            continue
+        if before is not None and before[SETUP] != reading[SETUP]:
+            for name, old, new in zip(Reading._fields[SETUP], before[SETUP], reading[SETUP], strict=True):
+                if old and new and old != new:
+                    text = "workload changed" if name == "workload" else f"{name}: {old} → {new}"
+                    marks.setdefault(reading.position, []).append(text)
+        before = reading
+    # A link to the pinned commit reports a new workload again at every later comparison.
+    linked = {link.head for link in stretch.links} if stretch.new_workloads else set()
+    for position in stretch.new_workloads - linked:
+        if "workload changed" not in marks.setdefault(position, []):
+            marks[position].append("workload changed")
+    return marks

@@ -1,0 +1,175 @@
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+import pytest
+
+from kernwatch.service.history.following import pushed
+from kernwatch.service.history.polling import poll
+from kernwatch.service.history.recording import job_finished
+from kernwatch.service.job_requests import JobRequest
+from kernwatch.service.jobs import submit_job
+from tests.history.lab import BROKEN
+from tests.service.simulated import CPU
+
+
+def column(points, name):
+    return [point[name] for point in points]
+
+
+def test_polling_measures_each_commit_against_the_one_before(lab):
+    assert lab.follow() == [(None, lab.first)]
+    line = [lab.first, *lab.commits([1000, 1100, 1100])]
+    poll(lab.live.service)
+    assert lab.work() == list(pairwise(line))
+    poll(lab.live.service)
+    assert lab.work() == []
+
+    (series,) = lab.items("/series")
+    assert (series["benchmark"], series["unit"], series["latest"]) == ("scale", "ns", 1100)
+    assert (series["recent_change"], series["recent_verdict"]) == (pytest.approx(0.1), "slower")
+    (alert,) = lab.items("/alerts")
+    assert (alert["commit"], alert["base"], alert["subject"]) == (line[2], line[1], "Change 2")
+    assert (alert["verdict"], alert["kind"], alert["state"]) == ("slower", "paired", "open")
+    assert alert["change"] == pytest.approx(0.1)
+    assert alert["interval"] == pytest.approx((0.098, 0.102), abs=1e-4)
+
+
+def test_a_push_is_measured_on_the_default_branch_and_not_on_others(lab):
+    tip = lab.commit(1000)
+    lab.repository.git("branch", "topic")
+    project = lab.live.project_row(lab.name)
+    pushed(lab.live.service, project, "topic")
+    assert lab.work() == []
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda _: pushed(lab.live.service, project, "main"), range(3)))
+    assert lab.work() == [(lab.first, tip)]
+
+
+def test_order_is_by_first_parent_whatever_the_dates_and_the_arrival(lab, monkeypatch):
+    line = [lab.first]
+    for year, time_ns in ((2030, 1001), (2001, 1002)):
+        monkeypatch.setenv("GIT_COMMITTER_DATE", f"{year}-01-01T00:00:00Z")
+        line.append(lab.commit(time_ns))
+    lab.repository.git("switch", "--quiet", "--create", "topic", lab.first)
+    side = lab.commit(5000)
+    lab.repository.git("switch", "--quiet", "main")
+    lab.repository.git("merge", "--quiet", "--no-ff", "--no-edit", "topic")
+    line.append(lab.repository.git("rev-parse", "HEAD"))
+    lab.times[line[-1]], lab.workloads[line[-1]] = 1003, "w"
+
+    for base, head in [(line[2], line[3]), (lab.first, side), (line[0], line[1]), (line[1], line[2])]:
+        job_id = lab.run(base, head)
+    job_finished(lab.live.service, job_id)
+    assert column(lab.points(), "commit") == line
+    assert column(lab.points(), "value") == [1000, 1001, 1002, 1003]
+    assert lab.items("/alerts") == []
+
+
+def test_pull_requests_and_untrusted_jobs_stay_out(lab):
+    tip = lab.commit(2000)
+    request = JobRequest(head=tip, base=lab.first)
+    submit_job(lab.live.service, lab.live.project_row(lab.name), request, purpose="pull_request")
+    lab.run(lab.first, tip, trusted=False)
+    assert lab.items("/series") == lab.items("/alerts") == []
+
+
+def test_a_force_push_drops_its_commits_and_measures_the_new_ones(lab):
+    lab.follow()
+    kept, dropped = lab.commits([1000, 1500])
+    lab.follow()
+    lab.repository.git("reset", "--quiet", "--hard", kept)
+    assert lab.follow() == []
+    assert lab.items("/series")[0]["latest"] == 1000
+
+    new = lab.commit(1002)
+    assert lab.follow() == [(kept, new)]
+    assert column(lab.points(), "commit") == [lab.first, kept, new]
+    assert lab.alerts("commit", "state") == [(dropped, "closed")]
+
+    lab.repository.git("reset", "--quiet", "--hard", dropped)
+    assert lab.follow() == []
+    assert column(lab.points(), "commit") == [lab.first, kept, dropped]
+    assert lab.alerts("commit", "state") == [(dropped, "open")]
+
+
+def test_a_second_branch_shares_the_past_and_has_alerts_of_its_own(lab):
+    lab.follow()
+    fork = lab.commit(1200)
+    lab.follow()
+    lab.repository.git("switch", "--quiet", "--create", "release/1")
+    tip = lab.commit(1500)
+    lab.repository.git("switch", "--quiet", "main")
+    assert lab.follow("release/1") == [(fork, tip)]
+    assert column(lab.points(branch="release/1"), "value") == [1000, 1200, 1500]
+    assert column(lab.points(), "value") == [1000, 1200]
+    assert lab.alerts("commit", "branch") == [(fork, "main"), (tip, "release/1")]
+    lab.call("DELETE", "/branches/release/1")
+    assert column(lab.items("/branches"), "name") == ["main"]
+
+
+def test_the_index_ignores_drift_and_marks_say_what_else_changed(lab):
+    lab.follow()
+    lab.drift = 1.3
+    lab.commit(1000)
+    lab.follow()
+    lab.drift = 2
+    lab.worker.leave()
+    lab.worker = lab.live.worker(lab.measure, devices=[CPU.model_copy(update={"driver": "2.0"})])
+    lab.commit(1000)
+    lab.commit(4000, workload="larger")
+    lab.follow()
+
+    points = lab.points()
+    assert column(points, "value") == [1000, 1300, 2000, 8000]
+    assert column(points, "index") == pytest.approx([1, 1, 1, 1])
+    assert points[2]["index_low"] < points[1]["index_low"] < 1 < points[1]["index_high"]
+    assert (points[1]["low"], points[1]["high"]) == pytest.approx((1287, 1313))
+    assert column(points, "marks") == [[], [], ["driver: 1.0 → 2.0"], ["workload changed"]]
+    assert lab.items("/alerts") == []
+
+
+def test_twenty_commits_of_0_4_percent_raise_one_alert(lab):
+    lab.follow()
+    line = lab.commits([1000 * 1.004**step for step in range(1, 21)])
+    runs = lab.follow()
+    assert len(runs) == 22
+    assert {(lab.first, line[9]), (lab.first, line[19])} <= set(runs)
+    (alert,) = lab.items("/alerts")
+    assert (alert["kind"], alert["verdict"], alert["commits"], alert["commit"]) == ("creep", "slower", 20, line[19])
+    assert alert["change"] == pytest.approx(0.083, abs=0.001)
+
+
+def test_a_regression_behind_a_broken_build_is_still_compared(lab):
+    lab.follow(bisect=False)
+    broken, fixed = lab.commits([BROKEN, 1300])
+    assert lab.follow(bisect=False) == [(lab.first, broken), (broken, fixed), (lab.first, fixed)]
+    assert [(point["status"], point["value"]) for point in lab.points()][1] == ("build_failed", None)
+    assert lab.alerts("base", "commit", "commits") == [(lab.first, fixed, 2)]
+
+
+def test_a_backfill_measures_a_range_after_other_work(lab):
+    line = [lab.first, *lab.commits([1000] * 5)]
+    assert lab.call("POST", "/backfills", {"base": lab.first, "every": 2}) == {"count": 4}
+    lab.live.settle()
+    lab.live.submit(lab.name, line[1])
+    spans = [(line[0], line[2]), (line[2], line[4]), (line[4], line[5]), (line[0], line[5])]
+    assert lab.work() == [(None, line[1]), *spans]
+    lab.call("POST", "/backfills", {"base": lab.first, "every": 2})
+    assert lab.work() == []
+    assert "older commit" in lab.refusal("POST", "/backfills", {"base": line[3], "head": line[1]})
+    assert "no branch 'nope'" in lab.refusal("PUT", "/branches/nope", {})
+
+
+def test_a_renamed_benchmark_keeps_its_history(lab):
+    one, two, three = lab.commits([1000, 1200, 1200])
+    lab.run(lab.first, one)
+    (before,) = lab.items("/series")
+    lab.benchmark = "double"
+    lab.run(one, two)
+    assert lab.call("POST", "/renames", {"old": "scale", "new": "double"}) == {"count": 1}
+    lab.benchmark = "scale"
+    lab.run(two, three)
+    assert [(series["id"], series["benchmark"]) for series in lab.items("/series")] == [(before["id"], "double")]
+    assert column(lab.points(), "value") == [1000, 1000, 1200, 1200]
+    assert lab.alerts("benchmark", "commit") == [("double", two)]
+    assert "no series" in lab.refusal("POST", "/renames", {"old": "typo", "new": "double"})
