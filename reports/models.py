@@ -103,7 +103,8 @@ class Result(Model):
     benchmark: Name
     case: Values
     variant: Values
-    backend: Backend
+    backend: Backend | None
+    """Null only for a result that was imported from another harness."""
     device: Name
     cache: Cache = "warm"
 

@@ -11,3 +11,5 @@ class Checkout:
     root: Path
     commit: str | None = None
     """Null where the files may differ from any commit, so that nothing is cached by commit."""
+    name: str = "benchmark"
+    """The repository's, for a benchmark at its root."""

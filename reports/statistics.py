@@ -1,0 +1,147 @@
+"""From paired samples to a change, its interval and a verdict.
+
+Samples from one load of the code share that load's luck (addresses, physical pages), so the unit of evidence is the
+block. Everything about a block is drawn at random and alike for both sides, so equal kernels give block estimates that
+are symmetric about zero, whatever the noise. That is all that Wilcoxon's signed-rank test assumes, and the change and
+its interval are the Hodges-Lehmann ones that belong to that test.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from statistics import NormalDist
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+ALPHA = 0.05
+"""The chance that an interval misses the truth, and that a whole report of equal kernels carries a flag."""
+
+LOOKS = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
+"""The numbers of blocks after which sampling may stop. `ALPHA` is divided among them."""
+
+_FIRST_LOOK_SHARE = 0.16  # eight blocks cannot give a p-value under 2/256, which is 0.156 of ALPHA
+_CONFIRMING_BLOCKS = 8
+
+
+def block_estimate(base: Sequence[float], head: Sequence[float], tick: float = 0) -> float:
+    """The mean log ratio of a block's pairs, less those that something disturbed.
+
+    A median alone would stick to zero under a coarse timer, so pairs within two ticks of it always count.
+    """
+    ratios = np.log(np.asarray(head, float) / np.asarray(base, float))
+    distance = np.abs(ratios - np.median(ratios))
+    reach = max(3 * float(np.median(distance)), 2.1 * tick / min(float(np.median(base)), float(np.median(head))))
+    return float(ratios[distance <= reach].mean())
+
+
+@lru_cache(maxsize=64)
+def _rank_sum_cdf(n: int) -> Floats:
+    chances = np.zeros(n * (n + 1) // 2 + 1)
+    chances[0] = 1
+    for rank in range(1, n + 1):
+        chances[rank:] = chances[rank:] + chances[:-rank]
+        chances /= 2
+    return np.cumsum(chances)
+
+
+def _walsh_averages(blocks: Sequence[float]) -> Floats:
+    values = np.asarray(blocks, float)
+    first, second = np.triu_indices(len(values))
+    return np.sort((values[first] + values[second]) / 2)
+
+
+def _bounds(blocks: Sequence[float], alpha: float) -> tuple[float, float]:
+    """Infinite where there are too few blocks for so much confidence."""
+    outside = int(np.searchsorted(_rank_sum_cdf(len(blocks)), alpha / 2, side="right"))
+    if outside == 0:
+        return -math.inf, math.inf
+    averages = _walsh_averages(blocks)
+    return float(averages[outside - 1]), float(averages[-outside])
+
+
+def _look_alpha(blocks: int) -> float:
+    return ALPHA * (_FIRST_LOOK_SHARE if blocks <= LOOKS[0] else (1 - _FIRST_LOOK_SHARE) / (len(LOOKS) - 1))
+
+
+def _sign(bounds: tuple[float, float]) -> int:
+    return (bounds[0] > 0) - (bounds[1] < 0)
+
+
+def _z(alpha: float) -> float:
+    return -NormalDist().inv_cdf(alpha / 2)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    verdict: Literal["slower", "faster", "same", "inconclusive"]
+    change: float
+    interval: tuple[float, float]
+    detectable: float
+    """The change that noise of this size would let through nine times in ten."""
+
+
+class SequentialTest:
+    """Takes one block estimate after another, and says when to stop.
+
+    threshold: as a fraction. share: this comparison's part of the report's allowance for false flags.
+    """
+
+    def __init__(self, threshold: float, share: float) -> None:
+        self._threshold, self._share = threshold, share
+        self._blocks: list[float] = []
+        self._confirming_from: int | None = None
+        self._overtime = False
+
+    @property
+    def confirming(self) -> bool:
+        """It has looked like a change, so the blocks from now on must come from another process."""
+        return self._confirming_from is not None
+
+    def add(self, block: float, out_of_time: bool = False) -> Estimate | None:
+        """The final estimate, or None while more blocks are wanted."""
+        self._blocks.append(block)
+        count = len(self._blocks)
+        # The look at the end of the budget takes the place, and the allowance, of those that will not happen.
+        last_look = out_of_time and count > LOOKS[0] and not self._overtime
+        if count not in LOOKS and not last_look:
+            return None
+
+        estimate, suspect = self._estimate()
+        if estimate.verdict != "inconclusive" or count == LOOKS[-1]:
+            return estimate
+        if suspect and self._confirming_from is None:
+            self._confirming_from = count
+        if not out_of_time:
+            return None
+        # A suspect outlasts the budget until it has had a fair chance, or a slow kernel could never be flagged.
+        self._overtime = True
+        unanimous = 1 - math.log2(_look_alpha(LOOKS[-1]) * self._share)
+        fair = max((self._confirming_from or 0) + _CONFIRMING_BLOCKS, unanimous + 6)
+        return None if suspect and count < fair else estimate
+
+    def _estimate(self) -> tuple[Estimate, bool]:
+        blocks, alpha = self._blocks, _look_alpha(len(self._blocks))
+        change = math.expm1(float(np.median(_walsh_averages(blocks))))
+        bounds = _bounds(blocks, alpha)
+        low, high = map(math.expm1, bounds)
+        sign = _sign(bounds) if abs(change) > self._threshold else 0
+        confirming = blocks[self._confirming_from :] if self.confirming else []
+
+        verdict: Literal["slower", "faster", "same", "inconclusive"] = "inconclusive"
+        if -self._threshold <= low and high <= self._threshold:
+            verdict = "same"
+        elif (
+            sign
+            and len(confirming) >= _CONFIRMING_BLOCKS
+            and _sign(_bounds(blocks, alpha * self._share)) == sign == _sign(_bounds(confirming, ALPHA))
+        ):
+            verdict = "slower" if sign > 0 else "faster"
+
+        error = (bounds[1] - bounds[0]) / 2 / _z(alpha)
+        detectable = math.expm1(error * (_z(alpha * self._share) + _z(0.2)))
+        return Estimate(verdict, change, (low, high), detectable), bool(sign)

@@ -1,0 +1,119 @@
+"""A report as tables for a terminal."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from kernwatch.reports.models import Commit, Report, Result, label
+from kernwatch.reports.outcome import headline
+from kernwatch.reports.units import format_bytes, format_change, format_interval, format_time
+
+_STYLES = {"slower": "bold red", "faster": "bold green", "inconclusive": "yellow", "workload_changed": "yellow"}
+
+
+def _text(text: str, style: str = "") -> Text:
+    """Users' text is neither markup nor a terminal's control codes."""
+    return Text("".join(c if c.isprintable() or c == "\n" else " " for c in text), style)
+
+
+def _verdict(result: Result, variants: bool) -> Text:
+    if result.status not in ("ok", None):
+        return Text(str(result.status).replace("_", " "), "bold red" if result.failed else "dim")
+    if result.verdict is None:
+        return Text(
+            f"base {result.base_status}".replace("_", " ") if result.base_status else "baseline" * variants, "dim"
+        )
+    word = "identical" if result.identical and result.verdict == "same" else result.verdict.replace("_", " ")
+    return Text(word, _STYLES.get(result.verdict, ""))
+
+
+def _columns(result: Result, variants: bool) -> dict[str, str]:
+    build, compared = result.build, result.change is not None and not (result.identical and not result.base_samples_ns)
+    cells = {} if variants else {"base": format_time(result.base_time_ns)}
+    cells["time" if variants else "head"] = format_time(result.time_ns)
+    cells["change"] = format_change(result.change) if compared else "–"
+    cells["95% interval"] = format_interval(result.interval) if compared else "–"
+    if variants:
+        cells["GB/s"] = f"{result.gb_per_s:.1f}" if result.gb_per_s else "–"
+        cells["GFLOP/s"] = f"{result.gflop_per_s:.1f}" if result.gflop_per_s else "–"
+        cells["build"] = format_time(build and build.time_ns)
+        cells["code"] = format_bytes(build and build.code_bytes)
+        cells["regs"] = str(build.registers) if build and build.registers else "–"
+    return cells
+
+
+def _remarks(result: Result) -> Iterator[str]:
+    if result.message:
+        yield result.message
+    if result.base_message and result.base_message != result.message:
+        yield f"base: {result.base_message}"
+    if result.verdict == "inconclusive" and result.detectable:
+        yield f"in this noise, a change of about {result.detectable:.1%} could have been seen"
+    if result.check_changed:
+        yield "the tolerance or check changed"
+    yield from result.notes
+
+
+def _section(results: list[Result], variants: bool, width: int) -> Iterator[RenderableType]:
+    first = results[0]
+    cold = ", cold cache" * (first.cache == "cold")
+    yield Text.assemble(_text(first.benchmark, "bold"), _text(f" on {first.backend}: {first.device}{cold}"))
+    rows = [_columns(result, variants) for result in results]
+    names = [name for name in rows[0] if any(row[name] != "–" for row in rows)]
+    # Case and variant can wrap, but where even so the figures would not fit, the least important go.
+    while len(names) > 3 and 34 + sum(max(len(name), *(len(row[name]) for row in rows)) + 2 for name in names) > width:
+        names.pop()
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column("variant", overflow="fold")
+    table.add_column("verdict", no_wrap=True)
+    for name in names:
+        table.add_column(name, justify="right", no_wrap=True)
+    remarks: dict[str, list[str]] = {}
+    case = None
+    for result, row in zip(results, rows, strict=True):
+        if result.case != case and result.case:
+            table.add_row(_text(label(result.case).replace(",", " "), "italic"))
+        case = result.case
+        variant = label(result.variant).replace(",", " ") or "default"
+        if not variants and result.base_variant not in (None, result.variant):
+            variant += f" (was {label(result.base_variant or {}) or 'default'})"
+        table.add_row(Padding(_text(variant), (0, 0, 0, 2)), _verdict(result, variants), *(row[n] for n in names))
+        for remark in _remarks(result):
+            remarks.setdefault(remark, []).append(f"{label(result.case)} {label(result.variant)}".strip())
+    yield table
+    for remark, places in remarks.items():
+        where = places[0] + (f" and {len(places) - 1} more" if len(places) > 1 else "")
+        yield Text.assemble(_text(f"{where}: ", "dim"), _text(remark))
+    yield ""
+
+
+def _commit(commit: Commit) -> str:
+    return f"{commit.sha[:10]} {commit.subject}" if commit.sha else commit.subject
+
+
+def render(report: Report, width: int = 120, diffs: bool = False) -> RenderableType:
+    parts: list[RenderableType] = []
+    if report.base and report.head:
+        parts += [_text(f"base  {_commit(report.base)}\nhead  {_commit(report.head)}\n")]
+
+    def section(result: Result) -> tuple[str, ...]:
+        return result.benchmark, result.backend or "", result.device, result.cache
+
+    for _, results in groupby(sorted(report.results, key=section), section):
+        parts += _section(list(results), report.base is None, width)
+    for result in report.results if diffs else ():
+        if result.code_diff:
+            title = f"{result.benchmark} {label(result.case)} {label(result.variant)} on {result.backend}"
+            parts += [_text(title, "bold"), _text(result.code_diff), ""]
+    for gap in report.gaps:
+        where = " on ".join(filter(None, (gap.benchmark, gap.backend)))
+        parts.append(
+            _text(f"Not measured{f' ({where})' if where else ''}: {gap.reason}", "red" if gap.error else "dim")
+        )
+    return Group(*parts, Text(headline(report), "bold"))

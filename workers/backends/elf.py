@@ -1,0 +1,145 @@
+"""Shared objects: which libraries are a kernel's own, and how to load them apart from another commit's.
+
+The dynamic loader takes two libraries with one name for the same library, so head would silently call base's code.
+Each load therefore gets copies of its libraries under names that were never used before.
+"""
+
+import ctypes
+import hashlib
+import io
+import os
+import re
+import secrets
+import shutil
+import subprocess
+from pathlib import Path
+
+from kernwatch.reports.models import Model
+from kernwatch.workers.backends.host import libc, run_tool
+from kernwatch.workers.channel import Failed
+
+_SYSTEM_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
+# These hold search paths and ids that depend on where the library was built, or addresses that move with those.
+_PLACE_DEPENDENT = (".dynstr", ".dynsym", ".dynamic", ".note.gnu.build-id", ".gnu.version_r", ".gnu.version_d")
+_SHF_ALLOC, _SHF_EXECINSTR = 2, 4
+_STB_WEAK = 2
+
+libc.dlclose.argtypes = (ctypes.c_void_p,)
+
+
+class Library(Model):
+    file: str
+    names: dict[int, str]
+    """Where in the file a library of this bundle is named, and which."""
+
+
+class Bundle(Model):
+    """A kernel's shared object, then every library that it loads from outside the system's folders."""
+
+    libraries: list[Library]
+    system: list[str]
+    digest: str
+    code_bytes: int
+
+
+def _dependencies(path: Path) -> dict[str, Path]:
+    environment = os.environ | {"LD_LIBRARY_PATH": f"{os.environ.get('LD_LIBRARY_PATH', '')}:{path.parent}"}
+    listing = subprocess.run(["ldd", path], env=environment, capture_output=True, text=True, errors="replace").stdout
+    if missing := re.search(r"(\S+) => not found", listing):
+        raise Failed("build_failed", f"{path.name} needs the library {missing[1]}, which was not found")
+    found = re.findall(r"^\t(?:(.+) => )?(.*/.+) \(0x", listing, re.MULTILINE)
+    return {name or place: Path(place).resolve() for name, place in found}
+
+
+def code_bytes(path: Path) -> int:
+    from elftools.elf.elffile import ELFFile
+
+    with path.open("rb") as file:
+        return sum(part["sh_size"] for part in ELFFile(file).iter_sections() if part["sh_flags"] & _SHF_EXECINSTR)
+
+
+def bundle(path: Path, folder: Path) -> Bundle:
+    """Copies the shared object at `path` into `folder`, with its own libraries."""
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+
+    needed = _dependencies(path)
+    system = {name for name, place in needed.items() if any(map(place.is_relative_to, _SYSTEM_FOLDERS))}
+    own = {"": path} | {name: place for name, place in needed.items() if name not in system}
+    files = {name: f"{index}.so" for index, name in enumerate(own)}
+    libraries, digest = [], hashlib.sha256(str(sorted(system)).encode())
+    for name, place in own.items():
+        data = bytearray(place.read_bytes())
+        try:
+            elf = ELFFile(io.BytesIO(data))
+        except ELFError:
+            raise Failed("build_failed", f"{place.name} is not an ELF shared object") from None
+        strings, symbols = elf.get_section_by_name(".dynstr"), elf.get_section_by_name(".dynsym")
+        if strings is None or symbols is None:
+            raise Failed("build_failed", f"{place.name} exports nothing: build it with -shared")
+
+        names = {}
+        for tag in elf.get_section_by_name(".dynamic").iter_tags():
+            if tag.entry.d_tag == "DT_SONAME":
+                names[strings["sh_offset"] + tag.entry.d_val] = files[name]
+            elif tag.entry.d_tag == "DT_NEEDED" and tag.needed in files:
+                names[strings["sh_offset"] + tag.entry.d_val] = files[tag.needed]
+        for index, symbol in enumerate(symbols.iter_symbols()):
+            digest.update(f"{symbol.name} {symbol['st_value']}".encode())
+            # g++ makes the statics of templates and inline functions "unique": one for the whole process.
+            if symbol["st_info"]["bind"] == "STB_LOOS":
+                at = symbols["sh_offset"] + index * symbols["sh_entsize"] + 4
+                data[at] = _STB_WEAK << 4 | data[at] & 0xF
+        for section in elf.iter_sections():
+            if section["sh_flags"] & _SHF_ALLOC and section.name not in _PLACE_DEPENDENT:
+                digest.update(section.data())
+        (folder / files[name]).write_bytes(data)
+        libraries.append(Library(file=files[name], names=names))
+    places = [str(needed[name]) for name in sorted(system)]
+    return Bundle(
+        libraries=libraries, system=places, digest=digest.hexdigest(), code_bytes=sum(map(code_bytes, own.values()))
+    )
+
+
+def load(bundle: Bundle, folder: Path, scratch: Path) -> ctypes.CDLL:
+    """`scratch` must be on LD_LIBRARY_PATH. New files also mean new physical pages for the code."""
+    for path in bundle.system:
+        ctypes.CDLL(path)  # never unloaded: a library such as libgomp leaves threads running in its code
+    contents = {library.file: bytearray((folder / library.file).read_bytes()) for library in bundle.libraries}
+
+    # A name is overwritten in place, so it can be no longer than the shortest spelling that it replaces.
+    room = dict.fromkeys(contents, 16)
+    for library in bundle.libraries:
+        for at, file in library.names.items():
+            room[file] = min(room[file], contents[library.file].index(0, at) - at)
+    fresh = {file: secrets.token_urlsafe(16)[:length] for file, length in room.items()}
+
+    for library in bundle.libraries:
+        data = contents[library.file]
+        for at, file in library.names.items():
+            data[at : at + room[file] + 1] = fresh[file].encode() + b"\0"
+        (scratch / fresh[library.file]).write_bytes(data)
+    try:
+        # DEEPBIND, or a function named like one in this process (`round`, `select`) would call that one instead.
+        return ctypes.CDLL(str(scratch / fresh[bundle.libraries[0].file]), os.RTLD_LOCAL | os.RTLD_DEEPBIND)
+    except OSError as error:
+        raise Failed("build_failed", f"it does not load: {str(error).partition(': ')[2]}") from None
+    finally:
+        for name in fresh.values():
+            (scratch / name).unlink()
+
+
+def unload(library: ctypes.CDLL) -> None:
+    libc.dlclose(library._handle)
+
+
+_START_UP = re.compile(r"<(deregister_tm_clones|register_tm_clones|__do_global_dtors_aux|frame_dummy)>:")
+
+
+def disassemble(path: Path) -> str:
+    """Without addresses, which one added instruction would change on every later line."""
+    if not shutil.which("objdump"):
+        return ""
+    text = run_tool(["objdump", "--disassemble", "--no-show-raw-insn", "--no-addresses", "--section=.text", path])
+    functions = [part for part in text.split("\n\n") if part.startswith("<") and not _START_UP.match(part)]
+    return re.sub(r"-?0x[0-9a-f]+(?=\(%rip\))|\+0x[0-9a-f]+(?=>)|\s+#.*", "", "\n".join(functions)).expandtabs(2)

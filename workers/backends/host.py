@@ -1,0 +1,81 @@
+"""The host's own processor, memory and programs, as several backends need them."""
+
+import ctypes
+import mmap
+import platform
+import re
+import subprocess
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from kernwatch.workers.backends.interface import Bytes
+from kernwatch.workers.channel import Failed
+from kernwatch.workers.messages import Recipe
+
+libc = ctypes.CDLL(None)
+libc.mprotect.argtypes = libc.memcmp.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t
+
+
+def _cpuinfo(field: str) -> str:
+    found = re.search(rf"^{field}\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return found[1].strip() if found else ""
+
+
+@cache
+def processor_name() -> str:
+    """With family and model, because virtual machines give whole generations one name."""
+    if name := _cpuinfo("model name"):
+        return f"{name} ({_cpuinfo('cpu family')}/{_cpuinfo('model')})" if not re.search(r"\d", name) else name
+    return f"{platform.machine()} {_cpuinfo('CPU implementer')}/{_cpuinfo('CPU part')}"
+
+
+@cache
+def processor_features() -> str:
+    return _cpuinfo("flags") or _cpuinfo("Features")
+
+
+def last_level_cache_bytes() -> int:
+    sizes = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+    return max((int(size.read_text().strip().removesuffix("K")) << 10 for size in sizes), default=32 << 20)
+
+
+def fenced_pages(nbytes: int) -> Bytes:
+    """Fresh pages between two that fault when touched, so that a wild write cannot land in another buffer."""
+    page = mmap.PAGESIZE
+    inner = -(-nbytes // page) * page
+    mapping = mmap.mmap(-1, inner + 2 * page, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE)
+    whole = np.frombuffer(mapping, np.uint8)
+    for fence in (0, page + inner):
+        libc.mprotect(whole.ctypes.data + fence, page, 0)
+    return whole[page : page + nbytes]
+
+
+def run_tool(argv: Sequence[str | Path], cwd: str | None = None) -> str:
+    """Runs a compiler or a build command, and gives what it printed."""
+    try:
+        done = subprocess.run(argv, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    except OSError as error:
+        raise Failed("build_failed", f"{argv[0]} could not be started: {error.strerror}") from None
+    output = done.stdout.decode(errors="replace").strip()
+    if done.returncode:
+        # A long log ends with its cause, or for a compiler begins with it.
+        output = output if len(output) <= 6000 else f"{output[:3000]}\n…\n{output[-3000:]}"
+        raise Failed("build_failed", output or f"{argv[0]} exited with status {done.returncode}")
+    return output
+
+
+@cache
+def tool_version(program: str) -> str:
+    return run_tool([program, "--version"]).partition("\n")[0]
+
+
+def preprocessor_flags(recipe: Recipe) -> list[str]:
+    folders = [str(Path(recipe.source).parent), *recipe.include]
+    return [*(f"-D{name}={value}" for name, value in recipe.defines.items()), *(f"-I{path}" for path in folders)]
+
+
+def read_source(recipe: Recipe) -> str:
+    return Path(recipe.source).read_text(encoding="utf-8-sig", errors="replace")

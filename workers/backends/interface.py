@@ -1,0 +1,132 @@
+"""What a backend provides: building, memory, and launches that time themselves."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernwatch.reports.models import BuildCost, Device
+from kernwatch.workers.messages import Launch, Recipe
+
+Bytes = NDArray[np.uint8]
+Memory = Any
+"""A backend's own handle, which frees the memory when it is dropped."""
+
+PAGE = 4096
+
+
+class Unavailable(Exception):
+    """Why a backend cannot start."""
+
+
+@dataclass(frozen=True)
+class Region:
+    """The part of an allocation that a kernel is given."""
+
+    memory: Memory
+    start: int
+    nbytes: int
+
+
+@dataclass(frozen=True)
+class Image:
+    """The whole contents of an allocation, guards included, on the host and on the device."""
+
+    host: Bytes
+    memory: Memory
+
+
+@dataclass(frozen=True)
+class Built:
+    code: bytes
+    """What makes this code itself: no paths, times or debug information."""
+    cost: BuildCost
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Step:
+    """A launch, and the folder that `Driver.build` filled for it."""
+
+    launch: Launch
+    folder: Path
+
+
+class Program(ABC):
+    """One fresh load of a variant's launches, bound to one or more copies of its buffers."""
+
+    @abstractmethod
+    def run(self, count: int) -> float:
+        """Runs the launches `count` times, each time on the next copy, and gives the total in nanoseconds."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class Driver(ABC):
+    """One open device. Methods raise `Failed` with the status that a kernel has earned."""
+
+    suffixes: ClassVar[tuple[str, ...]]
+    max_batch: ClassVar[int]
+    """How many runs may share a sample. 1 where they could overlap."""
+    sample_ns: ClassVar[float]
+    """Short kernels are batched up to this, which dwarfs the cost of reading the timer."""
+    takes_offsets: ClassVar[bool] = True
+    compiles_at_launch: ClassVar[bool] = False
+
+    tick_ns: float
+
+    def __init__(self, device: Device, scratch: Path, cache: Path) -> None:
+        self.device, self.scratch, self.cache = device, scratch, cache
+
+    @classmethod
+    @abstractmethod
+    def devices(cls) -> list[Device]:
+        """Raises `Unavailable` where there is none."""
+
+    def toolchain(self, recipe: Recipe) -> str:
+        """The versions of all that would build the recipe, for the cache's key."""
+        return f"{self.device.name} {self.device.driver} {self.device.compiler}"
+
+    @abstractmethod
+    def build(self, recipe: Recipe, folder: Path) -> Built:
+        """Builds into `folder`. The current directory is the checkout's root."""
+
+    @abstractmethod
+    def listing(self, folder: Path) -> str:
+        """The generated code as text, or nothing where the toolchain gives none."""
+
+    def warm_up_compiler(self) -> None:  # noqa: B027
+        """So that the first kernel's build time does not include starting a compiler inside this process."""
+
+    def finish_build(self, folder: Path, cost: BuildCost) -> BuildCost:
+        """Adds what the driver compiled at the first launch to the folder and the cost, where it can be had."""
+        return cost
+
+    def sees_lengths(self, step: Step) -> bool:
+        """Whether the kernel asks for its buffers' lengths, so that they can have neither guards nor slack."""
+        return False
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Memory:
+        """Page-aligned, where the API lets that be chosen."""
+
+    @abstractmethod
+    def write(self, memory: Memory, data: Bytes) -> None: ...
+
+    @abstractmethod
+    def read(self, memory: Memory) -> Bytes:
+        """Valid until the memory is next used."""
+
+    @abstractmethod
+    def copy(self, target: Memory, source: Memory) -> None: ...
+
+    def holds(self, memory: Memory, image: Image) -> bool:
+        return np.array_equal(self.read(memory).view(np.uint32), image.host.view(np.uint32))
+
+    @abstractmethod
+    def load(self, steps: Sequence[Step], copies: Sequence[Mapping[str, Region]]) -> Program: ...

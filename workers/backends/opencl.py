@@ -1,0 +1,245 @@
+"""OpenCL through pyopencl, timed by profiling events."""
+
+import ctypes
+import os
+import re
+import shutil
+import time
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import zip_longest
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from kernwatch.reports.models import BuildCost, Device
+from kernwatch.workers.backends import elf, host
+from kernwatch.workers.backends.interface import Built, Bytes, Driver, Program, Region, Step, Unavailable
+from kernwatch.workers.channel import Failed
+from kernwatch.workers.messages import LocalMemory, Pointer, Recipe, Scalar
+
+_DEVICE_UUID_KHR = 0x106A
+_POCL_BUILD = re.compile(rb"(?s)poclbin.{1,40}?([A-P]{2}/[A-P]{30,})")  # its header names its cache folder
+
+warnings.simplefilter("ignore", cl.CompilerWarning)
+
+
+def _hardware(device: Any, index: int) -> str:
+    if device.type & cl.device_type.CPU:
+        return "cpu"
+    uuid = ctypes.create_string_buffer(16)
+    # pyopencl does not know this query, so it goes straight to the loader that pyopencl is linked with.
+    query = ctypes.CDLL(cl._cl.__file__).clGetDeviceInfo
+    failed = query(ctypes.c_void_p(device.int_ptr), _DEVICE_UUID_KHR, ctypes.c_size_t(16), uuid, None)
+    return f"gpu-opencl-{index}" if failed else f"gpu-{uuid.raw.hex()}"
+
+
+def _find() -> dict[Device, Any]:
+    """By identity, since a device can be listed twice and its position means nothing."""
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error as error:
+        raise Unavailable(f"no OpenCL driver is installed ({error})") from None
+    found = {}
+    for platform in platforms:
+        for index, device in enumerate(platform.get_devices()):
+            described = Device(
+                backend="opencl",
+                name=device.name.strip(),
+                hardware=_hardware(device, index),
+                driver=f"{platform.name} {device.driver_version}",
+                compiler=" ".join(platform.version.split())[:150],
+            )
+            found[described] = device
+    if not found:
+        raise Unavailable("the OpenCL drivers list no device")
+    return found
+
+
+class OpenCLProgram(Program):
+    def __init__(self, driver: "OpenCLDriver", steps: Sequence[Step], copies: Sequence[Mapping[str, Region]]) -> None:
+        self._queue = driver.queue
+        self._programs = {step.folder: driver.from_binary(step.folder) for step in steps}
+        self._copies = [{name: driver.sub_buffer(name, region) for name, region in copy.items()} for copy in copies]
+        self._launches = []
+        for step in steps:
+            launch = step.launch
+            kernel = _kernel(self._programs[step.folder], launch.recipe.entry)
+            if kernel.num_args != len(launch.args):
+                raise Failed("build_failed", f"it takes {kernel.num_args} arguments, but args has {len(launch.args)}")
+            for index, arg in enumerate(launch.args):
+                try:
+                    kernel.set_arg(index, self._value(arg))
+                except cl.Error as error:
+                    raise Failed(
+                        "build_failed", f"args[{index}] does not fit the kernel's parameter: {error}"
+                    ) from None
+            sizes = list(zip_longest(launch.groups, launch.recipe.group_size or (), fillvalue=1))
+            local = tuple(size for _, size in sizes)
+            driver.require_fit(kernel, local)
+            pointers = [(index, arg.buffer) for index, arg in enumerate(launch.args) if isinstance(arg, Pointer)]
+            self._launches.append((kernel, tuple(map(prod, sizes)), local, pointers if len(copies) > 1 else []))
+
+    def _value(self, arg: Pointer | Scalar | LocalMemory) -> Any:
+        if isinstance(arg, Pointer):
+            return self._copies[0][arg.buffer]
+        return bytes.fromhex(arg.hex) if isinstance(arg, Scalar) else cl.LocalMemory(arg.nbytes)
+
+    def run(self, count: int) -> float:
+        events = []
+        for turn in range(count):
+            for kernel, grid, local, pointers in self._launches:
+                for index, name in pointers:
+                    kernel.set_arg(index, self._copies[turn % len(self._copies)][name])
+                events.append(cl.enqueue_nd_range_kernel(self._queue, kernel, grid, local))
+        cl.wait_for_events(events)
+        return float(sum(event.profile.end - event.profile.start for event in events))
+
+    def close(self) -> None:
+        self._launches.clear()
+        self._copies.clear()
+        self._programs.clear()
+
+
+def _kernel(program: Any, entry: str) -> Any:
+    names = program.kernel_names.split(";")
+    if entry not in names:
+        raise Failed("build_failed", f"it has no kernel {entry!r}; name one with entry=: {', '.join(names)}")
+    return cl.Kernel(program, entry)
+
+
+class OpenCLDriver(Driver):
+    suffixes = (".cl",)
+    max_batch = 16  # the queue is in order, so launches do not overlap
+    sample_ns = 100_000
+    compiles_at_launch = True
+
+    def __init__(self, device: Device, scratch: Path, cache: Path) -> None:
+        super().__init__(device, scratch, cache)
+        self._device = _find()[device]
+        self._context = cl.Context([self._device])
+        self.queue = cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+        self.tick_ns = float(self._device.profiling_timer_resolution)
+        self._unpacked: set[Path] = set()
+        self._nvidia = "cl_nv_compiler_options" in self._device.extensions
+
+    @classmethod
+    def devices(cls) -> list[Device]:
+        return list(_find())
+
+    def build(self, recipe: Recipe, folder: Path) -> Built:
+        # Drivers split their options at spaces, each in its own way, so defines go into the text.
+        defines = "".join(f"#define {name} {value}\n" for name, value in recipe.defines.items())
+        source = f'{defines}#line 1 "{recipe.source}"\n{host.read_source(recipe)}'
+        options = [*self._include_options(recipe), *recipe.flags, *["-cl-nv-verbose"] * self._nvidia]
+        program = cl.Program(self._context, source)
+        start = time.perf_counter_ns()
+        try:
+            program.build(options, cache_dir=False)
+        except cl.Error as error:
+            log = re.sub(r"(?s)^.*?Build on <[^\n]*>:\n|\n\(options: .*", "", str(error))
+            raise Failed("build_failed", re.sub(r"/\S*/pocl/\S*\.cl(?=:)", recipe.source, log).strip()) from None
+        elapsed = time.perf_counter_ns() - start
+
+        shared = _kernel(program, recipe.entry).get_work_group_info(
+            cl.kernel_work_group_info.LOCAL_MEM_SIZE, self._device
+        )
+        log = program.get_build_info(self._device, cl.program_build_info.LOG)
+        used = re.search(rf"(?s)properties for {recipe.entry}\n.*?(\d+) bytes spill stores.*?Used (\d+) registers", log)
+        binary = program.binaries[0]
+        (folder / "binary").write_bytes(binary)
+        cost = BuildCost(
+            time_ns=elapsed,
+            code_bytes=len(binary),
+            shared_bytes=shared,
+            spill_bytes=int(used[1]) if used else None,
+            registers=int(used[2]) if used else None,
+        )
+        return Built(binary, cost)
+
+    def _include_options(self, recipe: Recipe) -> list[str]:
+        """Through links with plain names, as a folder with a space in it cannot be passed."""
+        options = []
+        for index, folder in enumerate([Path(recipe.source).parent, *map(Path, recipe.include)]):
+            if " " in str(folder):
+                link = self.scratch / f"include-{index}"
+                link.unlink(missing_ok=True)
+                link.symlink_to(folder.absolute())
+                folder = link
+            options += ["-I", str(folder)]
+        return options
+
+    def warm_up_compiler(self) -> None:
+        _ = cl.Program(self._context, "kernel void k(global int *x) { *x = 0; }").build(cache_dir=False).binaries
+
+    def finish_build(self, folder: Path, cost: BuildCost) -> BuildCost:
+        """PoCL makes the machine code for a group size at its first launch, and leaves it in its cache folder."""
+        compiled = self._pocl_folder(folder)
+        launched = (
+            [path for path in compiled.glob("*/*/*.so") if not path.parent.name.startswith("0-0-0")] if compiled else []
+        )
+        if not compiled or not launched:
+            return cost
+        for path in launched:
+            kept = folder / "pocl" / path.relative_to(compiled)
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, kept)
+        return cost.model_copy(update={"code_bytes": elf.code_bytes(launched[0])})
+
+    def _pocl_folder(self, folder: Path) -> Path | None:
+        found = _POCL_BUILD.match((folder / "binary").read_bytes())
+        return Path(os.environ["POCL_CACHE_DIR"], found[1].decode()) if found else None
+
+    def listing(self, folder: Path) -> str:
+        if self._nvidia:
+            return (folder / "binary").read_text(errors="replace").strip("\0")
+        return "\n".join(map(elf.disassemble, sorted(folder.glob("pocl/*/*/*.so"))))
+
+    def from_binary(self, folder: Path) -> Any:
+        program = cl.Program(self._context, [self._device], [(folder / "binary").read_bytes()]).build()
+        if folder not in self._unpacked and (folder / "pocl").exists() and (compiled := self._pocl_folder(folder)):
+            for kept in folder.glob("pocl/*/*"):
+                with suppress(FileExistsError):  # overwriting would change code that PoCL has mapped
+                    shutil.copytree(kept, compiled / kept.relative_to(folder / "pocl"))
+            self._unpacked.add(folder)
+        return program
+
+    def require_fit(self, kernel: Any, local: tuple[int, ...]) -> None:
+        info = cl.kernel_work_group_info
+        if prod(local) > (most := self._device.max_work_group_size):
+            raise Failed("unsupported", f"a group of {prod(local)} is over this device's limit of {most}")
+        if (used := kernel.get_work_group_info(info.LOCAL_MEM_SIZE, self._device)) > self._device.local_mem_size:
+            raise Failed("unsupported", f"it needs {used} bytes of local memory, of {self._device.local_mem_size}")
+
+    def sub_buffer(self, name: str, region: Region) -> Any:
+        alignment = self._device.mem_base_addr_align // 8
+        if region.start % alignment:
+            fix = "pass an index to the kernel instead"
+            raise Failed("unsupported", f"the offset of {name!r} must be a multiple of {alignment} here; {fix}")
+        return region.memory.get_sub_region(region.start, region.nbytes)
+
+    def allocate(self, nbytes: int) -> Any:
+        flags = cl.mem_flags
+        if nbytes > self._device.max_mem_alloc_size:
+            raise Failed("unsupported", f"a buffer of {nbytes} bytes is over this device's limit")
+        if self.device.hardware == "cpu":
+            return cl.Buffer(self._context, flags.READ_WRITE | flags.USE_HOST_PTR, hostbuf=host.fenced_pages(nbytes))
+        return cl.Buffer(self._context, flags.READ_WRITE, nbytes)
+
+    def write(self, memory: Any, data: Bytes) -> None:
+        cl.enqueue_copy(self.queue, memory, data)
+
+    def read(self, memory: Any) -> Bytes:
+        data = np.empty(memory.size, np.uint8)
+        cl.enqueue_copy(self.queue, data, memory)
+        return data
+
+    def copy(self, target: Any, source: Any) -> None:
+        cl.enqueue_copy(self.queue, target, source).wait()
+
+    def load(self, steps: Sequence[Step], copies: Sequence[Mapping[str, Region]]) -> Program:
+        return OpenCLProgram(self, steps, copies)

@@ -1,0 +1,145 @@
+"""A whole report on this host, with no service: what `kernwatch run` and `kernwatch compare` do."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from kernwatch.reports.models import Backend, Commit, Device, Gap, Report, Result
+from kernwatch.workers import git
+from kernwatch.workers.checkout import Checkout
+from kernwatch.workers.devices import discover, with_ceilings
+from kernwatch.workers.overlay import lay_over
+from kernwatch.workers.pipeline import Progress, measure
+from kernwatch.workers.task import BENCH_FILE, Folders, Options, find_benchmarks
+
+
+class BadCall(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Request:
+    options: Options
+    backends: Sequence[Backend] = ()
+    devices: Sequence[str] = ()
+    """Parts of device names."""
+    on_event: Callable[[Result | Gap | Progress], None] = lambda event: None
+
+
+def run(path: Path, request: Request) -> Report:
+    """Every variant against the baseline variant, for each benchmark under `path`."""
+    path = _existing_folder(path)
+    root = path
+    with suppress(git.GitError):
+        root = git.top_level(path)
+    folders = find_benchmarks(str(file.relative_to(root)) for file in _bench_files(path))
+    if not folders:
+        raise BadCall(f"there is no {BENCH_FILE} under {path}; `kernwatch init` writes one")
+    return _measure_all(folders, Checkout(root, name=root.name), None, request)
+
+
+def compare(base_ref: str, head_ref: str | None, path: Path | None, bench_from: str | None, request: Request) -> Report:
+    """Two commits of the repository around the current directory. Without `head_ref`, head is the working tree."""
+    try:
+        root = git.top_level(Path.cwd())
+        base = git.resolve(root, base_ref)
+        head = git.resolve(root, head_ref) if head_ref else Commit(sha=None, subject="working tree")
+        lender = git.resolve(root, bench_from) if bench_from else None
+        under = _inside(root, path)
+
+        def benchmark_files(commit: Commit) -> list[str]:
+            return [name for name in git.files(root, commit.sha) if PurePosixPath(name).is_relative_to(under)]
+
+        folders = find_benchmarks(benchmark_files(lender or head), benchmark_files(lender or base))
+        if not folders:
+            raise BadCall(f"neither commit has a {BENCH_FILE} under {root / under}; `kernwatch init` writes one")
+
+        with tempfile.TemporaryDirectory(prefix="kernwatch-", ignore_cleanup_errors=True) as scratch:
+
+            def checkout(commit: Commit, name: str) -> Checkout:
+                if commit.sha is None and lender is None:
+                    return Checkout(root, name=root.name)
+                git.export(root, commit.sha, target := Path(scratch, name).resolve())
+                return Checkout(target, commit.sha and f"{commit.sha}{lender.sha if lender else ''}", root.name)
+
+            old, new = checkout(base, "base"), checkout(head, "head")
+            gaps = list(_lend(checkout(lender, "lent"), old, new, folders)) if lender else []
+            report = _measure_all(folders, new, old, request)
+    except git.GitError as error:
+        raise BadCall(str(error)) from None
+    return report.model_copy(update={"head": head, "base": base, "gaps": gaps + report.gaps})
+
+
+def _existing_folder(path: Path) -> Path:
+    if not path.exists():
+        raise BadCall(f"{path} does not exist")
+    return path.resolve() if path.is_dir() else path.resolve().parent
+
+
+def _inside(root: Path, path: Path | None) -> Path:
+    """`path` need not exist in the working tree: it may be in the commits alone."""
+    full = root if path is None else path.resolve()
+    if not full.is_relative_to(root):
+        raise BadCall(f"{path} is outside the repository at {root}")
+    return (full.parent if full.name == BENCH_FILE else full).relative_to(root)
+
+
+def _bench_files(path: Path) -> Iterator[Path]:
+    for folder, subfolders, names in os.walk(path):
+        subfolders[:] = [
+            name for name in subfolders if not name.startswith(".") and not Path(folder, name, "pyvenv.cfg").exists()
+        ]
+        if BENCH_FILE in names:
+            yield Path(folder, BENCH_FILE)
+
+
+def _lend(lender: Checkout, base: Checkout, head: Checkout, folders: list[Folders]) -> Iterator[Gap]:
+    for folder in (one.path for one in folders):
+        had = {name for side in (base, head) for name in map(str, (side.root / folder).rglob("*"))}
+        laid = [(side, lay_over(lender.root, side.root, folder, replace=True)) for side in (base, head)]
+        replaced = {name for side, names in laid for name in names if str(side.root / name) in had}
+        if hidden := sorted(name for name in replaced if Path(name).name != BENCH_FILE):
+            yield Gap(reason=f"--bench-from replaced {', '.join(hidden[:10])}, so no change in them is measured")
+
+
+def _devices(request: Request) -> tuple[list[Device], list[Gap]]:
+    found = discover(request.backends)
+    models: dict[tuple[Backend, str], Device] = {}
+    for device in found.devices:
+        if not request.devices or any(part.lower() in device.name.lower() for part in request.devices):
+            models.setdefault((device.backend, device.name), device)
+    if found.devices and not models:
+        names = "; ".join(device.name for device in found.devices)
+        raise BadCall(f"no device's name contains {' or '.join(map(repr, request.devices))}; there are: {names}")
+    gaps = [Gap(backend=one.backend, reason=f"{one.reason}. To fix it: {one.fix}") for one in found.unavailable]
+    return list(models.values()), gaps
+
+
+def _measure_all(folders: list[Folders], head: Checkout, base: Checkout | None, request: Request) -> Report:
+    devices, missing = _devices(request)
+    results: list[Result] = []
+    gaps: list[Gap] = []
+    owners: dict[str, Folders] = {}
+    for one in folders if devices else ():
+        events = measure(one, head, base, devices, request.options, share=1 / len(folders), ceilings=with_ceilings)
+        with closing(events):
+            for event in events:
+                if isinstance(event, Result):
+                    owner = owners.setdefault(event.benchmark, one)
+                    if owner != one and owner.head and one.head:
+                        raise BadCall(
+                            f"{owner.path} and {one.path} are both named {event.benchmark!r}; give one a name="
+                        )
+                    results.append(event)
+                elif isinstance(event, Gap) and not any(gap.error and gap.reason == event.reason for gap in gaps):
+                    gaps.append(event)
+                request.on_event(event)
+    used = {(result.backend, result.device) for result in results}
+    rated = {(result.backend, result.device) for result in results if result.gb_per_s or result.gflop_per_s}
+    devices = [with_ceilings(d) if (d.backend, d.name) in rated else d for d in devices if (d.backend, d.name) in used]
+    if not results and not gaps and not (missing and request.backends):
+        gaps.append(Gap(reason="no kernel matches the filters and the backends that work on this host"))
+    return Report(results=results, devices=devices, gaps=gaps + missing)

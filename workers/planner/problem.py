@@ -1,0 +1,157 @@
+"""One case's logical inputs and expected outputs, and how a variant lays them out in its buffers."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from kernwatch.kernels import Benchmark, Buffer, Kernel, Parameters, Scratch
+from kernwatch.kernels._kernel import Array
+from kernwatch.workers.messages import Contents, Outputs, Prepared
+from kernwatch.workers.planner.tolerance import first_difference
+
+SEED = 0
+
+
+def _arrays(what: str, given: object) -> dict[str, Array]:
+    if not isinstance(given, Mapping):
+        raise TypeError(f"{what} must return a dict of arrays by name, not {type(given).__name__}")
+    arrays = {name: np.asanyarray(value) for name, value in given.items()}
+    for name, array in arrays.items():
+        if array.dtype.hasobject or array.dtype.kind in "SU" or not array.dtype.isnative or array.size == 0:
+            raise TypeError(f"{what} gave {name!r} as {array.size} elements of {array.dtype}, which no kernel can use")
+    return arrays
+
+
+def _bytes(array: Array) -> Array:
+    return np.ascontiguousarray(np.ma.getdata(array)).reshape(-1).view(np.uint8)
+
+
+def _fingerprint(arrays: Mapping[str, Array]) -> str:
+    digest = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype} {array.shape}".encode())
+        digest.update(_bytes(array).data)
+        if isinstance(array, np.ma.MaskedArray):
+            digest.update(np.ma.getmaskarray(array).tobytes())
+    return digest.hexdigest()[:32]
+
+
+def _bound(kernels: Sequence[Kernel]) -> dict[str, Buffer | Scratch]:
+    """A name's first use gives its layout; later launches may repeat it or give the bare name."""
+    bound: dict[str, Buffer | Scratch] = {}
+    for arg in (arg for kernel in kernels for arg in kernel.args if isinstance(arg, Buffer | Scratch)):
+        first = bound.setdefault(arg.name, arg)
+        if isinstance(first, Buffer) and isinstance(arg, Buffer):
+            if arg.offset not in (0, first.offset):
+                raise ValueError(f"Buffer({arg.name!r}) is bound at two offsets, {first.offset} and {arg.offset}")
+        elif first != arg:
+            raise ValueError(f"{arg.name!r} is bound both as {first} and as {arg}")
+    return bound
+
+
+class Problem:
+    def __init__(self, bench: Benchmark, case: Parameters) -> None:
+        assert bench._reference is not None
+        self._bench, self._case = bench, case
+        self.inputs = _arrays("inputs", bench._inputs(case, np.random.default_rng(SEED)) if bench._inputs else {})
+        self.expected = _arrays("reference", bench._reference(case, self._copied_inputs()))
+        if not any(array.dtype.names or np.ma.count(array) for array in self.expected.values()):
+            raise ValueError("reference gives no element to compare, so no kernel could be verified")
+        for name in self.inputs.keys() & self.expected.keys():
+            before, after = self.inputs[name], self.expected[name]
+            if (before.dtype, before.shape) != (after.dtype, after.shape):
+                raise ValueError(
+                    f"{name!r} is updated in place, but goes in as {before.dtype} {before.shape} "
+                    f"and the reference gives {after.dtype} {after.shape}"
+                )
+        self._fingerprints = _fingerprint(self.inputs), _fingerprint(self.expected)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in (*self.inputs.values(), *self.expected.values()))
+
+    def prepare(self, kernels: Sequence[Kernel], folder: Path) -> Prepared:
+        bound = _bound(kernels)
+        if unbound := [name for name in self.expected if not isinstance(bound.get(name), Buffer)]:
+            raise ValueError(f"the kernel must bind every expected output, but has no Buffer({unbound[0]!r})")
+        buffers = {name: self._contents(arg, folder) for name, arg in bound.items()}
+        return Prepared(buffers=buffers, inputs=self._fingerprints[0], expected=self._fingerprints[1])
+
+    def check(self, kernels: Sequence[Kernel], outputs: Outputs) -> str | None:
+        """Why the outputs are wrong, if they are."""
+        actual = {}
+        for name, buffer in _bound(kernels).items():
+            if isinstance(buffer, Buffer) and name in self.expected:
+                layout = self._packed(buffer)
+                raw = np.fromfile(outputs.files[name], layout.dtype).reshape(layout.shape)
+                actual[name] = np.asarray(buffer.unpack(raw)) if buffer.unpack else raw
+
+        bench = self._bench
+        if bench._check is None:
+            differences = (
+                first_difference(name, actual[name], expected, bench._rtol, bench._atol, outputs.poison)
+                for name, expected in self.expected.items()
+            )
+            return next(filter(None, differences), None)
+        try:
+            expected = {name: array.copy() for name, array in self.expected.items()}
+            answer = bench._check(self._case, self._copied_inputs(), actual, expected)
+        except AssertionError as error:
+            answer = str(error).strip() or False
+        if answer is None or isinstance(answer, str):
+            return answer or None
+        return None if answer else f"the benchmark's {bench._check.__name__}() rejected the output"
+
+    def export(self, path: Path) -> None:
+        with path.open("wb") as file:
+            np.savez(file, allow_pickle=False, **self._labelled())
+
+    def differs_from(self, path: str) -> str | None:
+        """How another commit's exported problem differs. Floats may vary with NumPy's version and the order of sums."""
+        ours = self._labelled()
+        with np.load(path, allow_pickle=False) as file:
+            theirs = dict(file)
+        if odd := ours.keys() ^ theirs.keys():
+            return f"only one commit has the {min(odd)}"
+        for name, array in ours.items():
+            if array.dtype != theirs[name].dtype:
+                return f"the {name} went from {theirs[name].dtype} to {array.dtype}"
+            tolerances = (self._bench._rtol, self._bench._atol) if name.startswith("expected") else ()
+            if array.shape != theirs[name].shape or first_difference(name, theirs[name], array, *tolerances):
+                return f"the {name} changed"
+        return None
+
+    def _labelled(self) -> dict[str, Array]:
+        arrays = {f"input {name}": array for name, array in self.inputs.items()}
+        return arrays | {f"expected output {name}": np.ma.filled(array, 0) for name, array in self.expected.items()}
+
+    def _copied_inputs(self) -> dict[str, Array]:
+        return {name: array.copy() for name, array in self.inputs.items()}
+
+    def _packed(self, buffer: Buffer) -> Array:
+        logical = np.ma.getdata((self.inputs if buffer.name in self.inputs else self.expected)[buffer.name])
+        return np.asarray(buffer.pack(logical.copy())) if buffer.pack else logical
+
+    def _contents(self, arg: Buffer | Scratch, folder: Path) -> Contents:
+        name = arg.name
+        known = name in self.inputs or name in self.expected
+        if isinstance(arg, Scratch):
+            if known:
+                raise ValueError(f"Scratch({name!r}) has the name of an input or output: use Buffer({name!r})")
+            return Contents(role="scratch", nbytes=int(arg.nbytes))
+        if not known:
+            names = ", ".join(self.inputs | self.expected)
+            raise ValueError(f"Buffer({name!r}) is neither an input nor an expected output; those are {names}")
+        if name in self.expected and arg.pack and not arg.unpack:
+            raise ValueError(f"Buffer({name!r}) is an output with a layout of its own, so it needs unpack as well")
+
+        data = _bytes(self._packed(arg))
+        if name not in self.inputs:
+            return Contents(role="output", nbytes=data.size, offset=int(arg.offset))
+        path = folder / hashlib.sha256(data.data).hexdigest()[:32]
+        if not path.exists():
+            data.tofile(path)
+        role = "in_place" if name in self.expected else "input"
+        return Contents(role=role, nbytes=data.size, offset=int(arg.offset), file=str(path))

@@ -1,0 +1,1 @@
+"""The child process that has a device open, and builds, verifies and times kernels on it."""

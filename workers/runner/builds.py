@@ -1,0 +1,95 @@
+"""The build step, and its cache."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from kernwatch.workers.backends.host import run_tool
+from kernwatch.workers.backends.interface import Driver
+from kernwatch.workers.channel import Failed
+from kernwatch.workers.messages import Artifact, Command, Compile
+from kernwatch.workers.runner.sources import fingerprint
+
+_LAYOUT = 1  # of an artifact's folder; a change makes every cached build stale
+_COMPILER_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "POCL_EXTRA_BUILD_FLAGS")
+_UNUSED_DAYS = 30
+
+
+class Builds:
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self._last_command: dict[str, tuple[Command, int]] = {}
+        self._warm = False
+
+    def build(self, request: Compile) -> Artifact:
+        os.chdir(request.root)
+        recipe, driver = request.recipe, self._driver
+        if not recipe.source.endswith(driver.suffixes):
+            known = " ".join(driver.suffixes)
+            raise Failed("build_failed", f"{recipe.source}: the {driver.device.backend} backend takes {known}")
+        entry = self._cache_entry(request)
+        if entry and (entry / "artifact.json").exists():
+            entry.touch()
+            cached = Artifact.model_validate_json((entry / "artifact.json").read_bytes())
+            return cached.model_copy(update={"folder": str(entry)})
+
+        command_ns = self._run(recipe.command, request.root) if recipe.command else 0
+        for path in (recipe.source, *recipe.link):
+            if not Path(path).is_file():
+                raise Failed("build_failed", f"{path} does not exist")
+        if not self._warm:
+            self._prune()
+            self._warm = True
+            driver.warm_up_compiler()
+        folder = Path(tempfile.mkdtemp(dir=request.scratch))
+        built = driver.build(recipe, folder)
+        cost = built.cost.model_copy(update={"time_ns": (built.cost.time_ns or 0) + command_ns or None})
+        digest = hashlib.sha256(built.code).hexdigest()
+        return Artifact(folder=str(folder), digest=digest, cost=cost, notes=built.notes, fresh=True, entry=entry)
+
+    def keep(self, artifact: Artifact) -> Artifact:
+        """Caches a fresh artifact, once its first launch has completed its cost."""
+        kept = artifact.model_copy(update={"fresh": False, "entry": None})
+        if artifact.entry:
+            with suppress(OSError):  # a full cache, or another process got there first, costs only the next build
+                staging = Path(tempfile.mkdtemp(dir=self._driver.cache))
+                try:
+                    shutil.copytree(artifact.folder, staging, dirs_exist_ok=True)
+                    (staging / "artifact.json").write_text(kept.model_dump_json())
+                    staging.rename(artifact.entry)
+                finally:
+                    shutil.rmtree(staging, ignore_errors=True)
+        return kept
+
+    def _prune(self) -> None:
+        for entry in self._driver.cache.iterdir():
+            with suppress(OSError):
+                if entry.stat().st_mtime < time.time() - _UNUSED_DAYS * 86_400:
+                    shutil.rmtree(entry)
+
+    def _cache_entry(self, request: Compile) -> Path | None:
+        try:
+            files = fingerprint(request.recipe, request.commit)
+        except FileNotFoundError as error:
+            raise Failed("build_failed", str(error)) from None
+        if files is None:
+            return None
+        variables = list(map(os.environ.get, _COMPILER_VARIABLES))
+        key = (
+            f"{_LAYOUT} {self._driver.toolchain(request.recipe)} {variables} {files} {request.recipe.model_dump_json()}"
+        )
+        return self._driver.cache / hashlib.sha256(key.encode()).hexdigest()[:32]
+
+    def _run(self, command: Command, root: str) -> int:
+        """Variants that share a command, such as one that builds a compiler, run it once."""
+        last, elapsed = self._last_command.pop(root, (None, 0))
+        if command != last:
+            start = time.perf_counter_ns()
+            run_tool(command.argv, cwd=command.folder)
+            elapsed = time.perf_counter_ns() - start
+        self._last_command[root] = command, elapsed
+        return elapsed
