@@ -89,6 +89,7 @@ def _targets(forge: "Forge", pr: int | None, head: str | None) -> list[int]:
 def _github(repo: str) -> "Forge":
     from pydantic import HttpUrl, ValidationError
 
+    from kernwatch.service.forges.contract import ForgeError
     from kernwatch.service.forges.github.api import DEFAULT_URL, Api
     from kernwatch.service.forges.github.credentials import Token
     from kernwatch.service.forges.github.payloads import REPOSITORY_PATTERN
@@ -96,14 +97,15 @@ def _github(repo: str) -> "Forge":
 
     if not re.fullmatch(REPOSITORY_PATTERN, repo):
         refuse(f"--repo {repo!r} must look like OWNER/NAME.")
-    token = os.environ.get("GITHUB_TOKEN", "").strip()
-    if not re.fullmatch("[!-~]+", token):
+    if not (token := os.environ.get("GITHUB_TOKEN")):
         refuse("Set GITHUB_TOKEN to a token that may write to the repository's pull requests.")
     try:
         address = HttpUrl(os.environ.get("GITHUB_API_URL") or DEFAULT_URL)
+        return GitHubRepository(Token(Api(str(address)), token), repo)
     except ValidationError:
         refuse("GITHUB_API_URL must be an http or https address, such as https://HOST/api/v3.")
-    return GitHubRepository(Token(Api(str(address)), token), repo)
+    except ForgeError as error:
+        refuse(f"GITHUB_TOKEN: {error}")
 
 
 def _read(path: Path) -> "Report":

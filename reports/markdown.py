@@ -134,7 +134,7 @@ def _sections(report: Report) -> list[_Section]:
         changes("No verdict: the case, inputs or reference changed", "workload_changed"),
         _Section("The tolerance or check changed", list(rechecked)),
         _Section("Not measured", [_gap(gap) for gap in sorted(report.gaps, key=lambda gap: not gap.error)]),
-        table("Removed", kinds["removed"], ("Before",), lambda result: _sides(result)[:1], False),
+        table("Removed", kinds["removed"], (), lambda _: [], False),
         times("Added", "added"),
         times("Not compared" if paired else "Baseline variants", "uncompared"),
         _Section("Failure messages", _messages(report, kinds["failing"]), folded=True),
@@ -151,7 +151,7 @@ def _kernel(result: Result, *, case: bool = True) -> str:
 
 
 def _device(result: Result) -> str:
-    return code(f"{result.backend}: {result.device}", 80)
+    return code(": ".join(filter(None, [result.backend, result.device])), 80)
 
 
 def _side(status: Status | None, time_ns: float | None) -> str:

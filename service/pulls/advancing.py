@@ -168,6 +168,8 @@ def _start(turn: _Turn, run: Run, row: CommandRow | None = None) -> None:
         context = {"pull": pull.number}
         submit_job(turn.service, turn.project, request, purpose="pull_request", context=context, alongside=record)
     except (RepositoryError, InvalidError, TooLargeError) as error:
+        if row:
+            raise Refused(code(str(error), 1000)) from None
         pull.problem = clip(str(error))
         turn.save()
         if isinstance(error, RepositoryError):

@@ -83,7 +83,7 @@ def notice_for(session: Session, pull: Pull, link: LinkRequest, public_url: str 
     report = combined_report(session, jobs)
     state, description = _status(pull, jobs[0], report, link.strict)
     if pull.problem:
-        remarks.append(f"Could not start another run: {code(pull.problem, 1000)}")
+        remarks.append(f"Could not start the whole run: {code(pull.problem, 1000)}")
     if pull.accepted_by:
         remarks.append(f"**Accepted** by {code(pull.accepted_by)}: {code(pull.accepted_reason or '', 1000)}")
     elif state == "failure" and is_acceptable(report, link.strict):

@@ -118,3 +118,11 @@ def test_a_wrong_kernel_cannot_be_accepted(lab):
     lab.measure(lambda task: [*slower(task), result(task, case={"n": 1}, status="wrong")])
     lab.say(f"/kernwatch accept {head} who cares")
     assert lab.status(head) == "failure" and "never a failing kernel" in lab.comment()
+
+
+def test_a_run_that_cannot_start_says_so_and_keeps_the_verdict(lab):
+    head = lab.push()
+    lab.measure(slower)
+    lab.repository.path.rename(lab.repository.path.with_name("away"))
+    lab.say("/kernwatch run")
+    assert "git fetch failed" in lab.comment() and lab.status(head) == "failure"

@@ -95,6 +95,7 @@ def test_a_bad_report_is_named_and_nothing_is_sent(path, github, content, cause)
     [
         (WHERE, FORK_TOKEN, "fork"),
         (WHERE, "", "Set GITHUB_TOKEN"),
+        (WHERE, "two\nlines", "Copy it again"),
         (WHERE, "expired", "Bad credentials"),
         (("--repo", "lab/kernels", "--pr", "9"), ACTIONS_TOKEN, "Check --repo and --pr"),
         (("--repo", "lab/..", "--pr", "1"), ACTIONS_TOKEN, "OWNER/NAME"),

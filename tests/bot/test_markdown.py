@@ -44,7 +44,7 @@ def test_says_what_was_undecided_or_not_measured():
         changed("noisy", 0.02, verdict="inconclusive", notes=["The clock was throttled"]),
         changed("resized", 0.9, verdict="workload_changed"),
         changed("loosened", 0, check_changed=True),
-        row("gone", status=None, verdict="removed", base_status="ok", base_time_ns=5),
+        row("gone", status=None, verdict="removed"),
         row("new", verdict="added", time_ns=5),
         row("mended", base_status="crashed", time_ns=5),
         row("lost", status="unsupported", base_status="ok"),

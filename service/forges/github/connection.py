@@ -12,7 +12,7 @@ from kernwatch.service.settings import Settings
 
 def connect(settings: Settings, repository: str) -> Forge:
     url = str(settings.github_api_url or DEFAULT_URL)
-    token = settings.github_token.get_secret_value().strip() if settings.github_token else ""
+    token = settings.github_token.get_secret_value() if settings.github_token else ""
     return GitHubRepository(_credentials(url, token, settings.github_app_id, settings.github_app_key_file), repository)
 
 

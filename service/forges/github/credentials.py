@@ -1,5 +1,6 @@
 """Who kernwatch is to GitHub: the owner of a token, or an App."""
 
+import re
 import time
 from functools import cached_property
 
@@ -17,7 +18,10 @@ _RENEW_BEFORE_S = 600
 class Token:
     def __init__(self, api: Api, token: str) -> None:
         self.api = api
-        self._token = token
+        self._token = token.strip()
+        # httpx would refuse it too, with the token in its message.
+        if not re.fullmatch("[!-~]+", self._token):
+            raise ForgeError("The token has spaces or other characters that no token has. Copy it again.")
 
     def token(self, repository: str) -> str:
         return self._token
