@@ -29,6 +29,19 @@ def _figure(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
+def _quantity(value: float, unit: str) -> str:
+    if unit == "ns":
+        return units.format_time(value)
+    for prefix, size in (("T", 1e12), ("G", 1e9), ("M", 1e6)):
+        if abs(value) >= size:
+            return f"{_figure(value / size)}{prefix} {unit}"
+    return f"{_figure(value)} {unit}"
+
+
+def _moment(time: datetime | float) -> datetime:
+    return time if isinstance(time, datetime) else datetime.fromtimestamp(time, UTC)
+
+
 def _percent(fraction: float) -> str:
     return f"{_figure(round(100 * fraction, 2))}%"
 
@@ -63,13 +76,21 @@ templates.filters.update(
     interval=units.format_interval,
     label=label,
     mark=marks.mark,
+    moment=_moment,
     percent=_percent,
+    quantity=_quantity,
     result_mark=marks.result_mark,
     search_text=comparison.search_text,
+    short=marks.short_commit,
     strength=marks.strength,
     time=units.format_time,
     values=comparison.values_label,
 )
 templates.globals.update(
-    SECTIONS=comparison.SECTIONS, forest=forest, headline=headline, histograms=histograms, read_asset=read_asset
+    SECTIONS=comparison.SECTIONS,
+    forest=forest,
+    headline=headline,
+    histograms=histograms,
+    read_asset=read_asset,
+    zip=zip,
 )

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from kernwatch.dashboard.charts import Figure, plain
-from kernwatch.dashboard.views.comparison import extent, result_id, values_label
+from kernwatch.dashboard.views.comparison import device_label, extent, result_id, values_label
 from kernwatch.dashboard.views.marks import mark
 from kernwatch.reports.models import Result
 from kernwatch.reports.units import format_change, format_interval
@@ -59,7 +59,7 @@ def forest(results: list[Result]) -> Figure | None:
     compared = [result for result in results if result.change is not None and result.verdict in _SYMBOLS]
     bands: dict[tuple[str, str, str], list[Result]] = defaultdict(list)
     for result in compared:
-        key = (result.benchmark, result.backend, result.device)
+        key = (result.benchmark, result.backend or "", device_label(result))
         if (key in bands or len(bands) < MAX_BANDS) and len(bands[key]) < MAX_PER_BAND:
             bands[key].append(result)
     if not bands:
@@ -88,7 +88,7 @@ def forest(results: list[Result]) -> Figure | None:
     shapes.append({**across, "type": "line", "x0": 0, "x1": 0, "line": {"color": "--line-strong", "width": 1}})
     rows = {
         "tickvals": list(range(len(bands))),
-        "ticktext": [f"<b>{plain(name, 32)}</b><br>{backend} · {plain(device, 26)}" for name, backend, device in bands],
+        "ticktext": [f"<b>{plain(name, 32)}</b><br>{plain(device, 34)}" for name, _, device in bands],
         "range": [len(bands) - 0.5, -0.5],
         "tickfont": {"size": 11},
         "showgrid": False,

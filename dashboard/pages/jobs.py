@@ -6,7 +6,7 @@ from fastapi import Response
 from sqlalchemy import case, select
 
 from kernwatch.dashboard.pages.results import SelectionDep
-from kernwatch.dashboard.pages.visit import ActionDep, Visit, VisitDep, page_router, redirect
+from kernwatch.dashboard.pages.visit import ActionDep, Visit, VisitDep, address, page_router, redirect
 from kernwatch.dashboard.views.comparison import result_id
 from kernwatch.reports.models import Commit
 from kernwatch.service import jobs
@@ -53,6 +53,7 @@ def job_page(id: RowId, visit: VisitDep, selection: SelectionDep) -> Response:
     with visit.service.database.read() as session:
         values = {
             "job": job_views(session, [job])[0],
+            "pull": job.context.get("pull"),
             "tasks": task_views(session, session.scalars(tasks).all()),
             "log": session.scalars(lines).all()[::-1],
             **selection.of(read_report(session, job), f"/jobs/{id}/results/"),
@@ -72,7 +73,8 @@ def result_page(id: RowId, key: str, visit: VisitDep) -> Response:
         "head": Commit(sha=job.head, subject=job.head_subject),
         "base": job.base and Commit(sha=job.base, subject=job.base_subject),
     }
-    return visit.page("result.html", project, job=job, result=result, sides=sides)
+    data = address(f"/jobs/{id}/report", benchmark=result.benchmark)
+    return visit.page("result.html", project, result=result, sides=sides, parent=f"/jobs/{id}", data=data)
 
 
 @router.post("/jobs/{id}/cancel")

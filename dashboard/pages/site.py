@@ -5,7 +5,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.exception_handlers import http_exception_handler
 from starlette.exceptions import HTTPException
 
-from kernwatch.dashboard.pages import fleet, jobs, session, static, submit, variants
+from kernwatch.dashboard.pages import alerts, compare, fleet, jobs, overview, series, session, static, submit, variants
 from kernwatch.dashboard.pages.visit import refusal_page
 from kernwatch.service.app import API
 
@@ -18,7 +18,7 @@ async def _not_found(request: Request, error: Exception) -> Response:
 
 
 def add_pages(app: FastAPI) -> None:
-    for module in (jobs, submit, variants, fleet, session, static):
+    for module in (overview, series, alerts, compare, jobs, submit, variants, fleet, session, static):
         app.include_router(module.router, include_in_schema=False)
     app.add_exception_handler(404, _not_found)
     app.add_middleware(session.DataLinks, prefix=API)

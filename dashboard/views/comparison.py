@@ -49,7 +49,7 @@ class Comparison:
 
 
 def device_label(result: Result) -> str:
-    return f"{result.backend} · {result.device}"
+    return " · ".join(filter(None, (result.backend, result.device)))
 
 
 def values_label(result: Result) -> str:

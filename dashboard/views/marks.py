@@ -1,5 +1,6 @@
 """How each status, verdict and state looks. Colour is never alone: a mark also has a sign and a word."""
 
+import re
 from typing import NamedTuple
 
 from kernwatch.reports.models import Result
@@ -13,17 +14,17 @@ class Mark(NamedTuple):
 
 
 _LOOKS = {
-    ("slower", "▲"): ["slower"],
+    ("slower", "▲"): ["slower", "bad"],
     ("faster", "▼"): ["faster"],
     ("failed", "✕"): ["wrong", "build_failed", "crashed", "timed_out", "failed", "offline"],
-    ("unsure", "?"): ["inconclusive", "mixed"],
+    ("unsure", "?"): ["inconclusive", "mixed", "unclear", "ambiguous", "unconfirmed"],
     ("unsure", "≠"): ["workload_changed"],
     ("unsure", "!"): ["open"],
     ("active", "+"): ["added"],
     ("active", "●"): ["running", "busy"],
     ("active", "✓"): ["acknowledged"],
     ("faster", "✓"): ["done", "online", "fixed", "found"],
-    ("same", "✓"): ["ok", "closed"],
+    ("same", "✓"): ["ok", "closed", "good"],
     ("same", "="): ["same", "identical"],
     ("same", "○"): ["queued", "baseline"],
 }
@@ -40,6 +41,11 @@ def result_mark(result: Result) -> Mark:
     if result.verdict == "same" and result.identical:
         return mark("identical")
     return mark(result.verdict or ("fixed" if result.base_status not in ("ok", "unsupported", None) else "ok"))
+
+
+def short_commit(name: str) -> str:
+    """A hash's first digits. Any other name, as an import may give a commit, stays whole."""
+    return name[:10] if re.fullmatch("[0-9a-f]{40,64}", name) else name
 
 
 def strength(change: float) -> str:
