@@ -38,7 +38,7 @@ def _results(report: Mapping[str, Any], samples: bool) -> pd.DataFrame:
 
 
 class Client:
-    """`server` and `token` default to KERNWATCH_SERVER and KERNWATCH_TOKEN. A public project is read without a token."""
+    """`server` and `token` default to KERNWATCH_SERVER and KERNWATCH_TOKEN. Reading a public project needs none."""
 
     def __init__(self, server: str | None = None, token: str | None = None) -> None:
         server = server or os.environ.get("KERNWATCH_SERVER") or "http://127.0.0.1:8000"

@@ -1,5 +1,6 @@
 """Numbers and dates as spreadsheets write them. Where a cell can be read two ways, its column or an option decides."""
 
+import math
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -8,6 +9,7 @@ from functools import lru_cache
 from dateutil import parser
 
 _NO_VALUE = re.compile(r"|[-–—]+|[-+]?(nan|inf(inity)?)|n/?a|null|none|failed|skipped|#[a-z/0]+[!?]?", re.IGNORECASE)
+_PLAIN = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 _SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}'’"
 
 
@@ -32,20 +34,22 @@ _SPREADSHEET_DAYS = (25_569, 73_051)
 _LAST_SECOND = 4_102_444_800
 
 
-def is_missing(text: str) -> bool:
-    return _NO_VALUE.fullmatch(text) is not None
-
-
 def _readings(text: str) -> dict[str, float]:
     return {mark: float(text.translate(table)) for mark, (form, table) in _NUMBERS.items() if form.fullmatch(text)}
 
 
 def decimal_mark(column: Iterable[str]) -> str | None:
     """That of the first cell that can be read in one way only."""
-    return next((mark for text in column if len(marks := _readings(text)) == 1 for mark in marks), None)
+    marked = (_readings(text) for text in column if not text.isdigit())
+    return next((mark for marks in marked if len(marks) == 1 for mark in marks), None)
 
 
 def parse_number(text: str, mark: str | None) -> float:
+    """NaN for a cell that says there is no value."""
+    if mark == "point" and _PLAIN.fullmatch(text):
+        return float(text)
+    if _NO_VALUE.fullmatch(text):
+        return math.nan
     if mark and _NUMBERS[mark][0].fullmatch(text):
         return float(text.translate(_NUMBERS[mark][1]))
     readings = _readings(text)

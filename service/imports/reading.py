@@ -72,15 +72,15 @@ def _check(entry: Entry, options: Options) -> Entry | Skipped:
     if not unit.name:
         raise ValueError("the value has no unit; give one, such as ms or ops/s")
     timed = unit.name == TIME
-    if (timed or unit.rate) and entry.value <= 0:
-        if entry.value < 0:
-            raise ValueError(f"{entry.value:g} {entry.unit} is negative; correct it, or remove the entry")
-        if timed:
-            return Skipped(entry.place, entry.benchmark, "a time of 0 is no measurement")
-    stride = math.ceil(len(entry.samples) / MAX_SAMPLES) or 1
-    entry.samples = [sample * unit.scale for sample in entry.samples[::stride]]
+    if (timed or unit.rate) and entry.value < 0:
+        raise ValueError(f"{entry.value:g} {entry.unit} is negative; correct it, or remove the entry")
+    if timed and entry.value == 0:
+        return Skipped(entry.place, entry.benchmark, "a time of 0 is no measurement")
+    if entry.samples:
+        stride = math.ceil(len(entry.samples) / MAX_SAMPLES)
+        entry.samples = [sample * unit.scale for sample in entry.samples[::stride]]
     entry.value *= unit.scale
-    if not all(abs(figure) < MAX_MAGNITUDE for figure in (entry.value, *entry.samples)):
+    if not abs(entry.value) + sum(map(abs, entry.samples)) < MAX_MAGNITUDE:
         raise ValueError(f"a value or sample is not a number under {MAX_MAGNITUDE:g}; correct it")
     entry.unit = _name(unit.name, "unit")
     entry.metric = _name(entry.metric, "metric") or ("time" if timed else "throughput" if unit.rate else "value")

@@ -29,7 +29,7 @@ def _lines(path: Path, encoding: str) -> Generator[str, None, None]:
     try:
         with path.open(encoding=encoding, errors="surrogateescape", newline="") as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
-                if found := _NOT_TEXT.search(line):
+                if ("\0" in line or not line.isascii()) and (found := _NOT_TEXT.search(line)):
                     raise BadFile(f"line {number}: the byte {ord(found[0]) & 0xFF:#04x} is {advice}")
                 if len(line) > MAX_LINE:
                     raise BadFile(f"line {number} is longer than {MAX_LINE:,} characters; check that the file is CSV")
@@ -61,7 +61,7 @@ class Table:
             reader = csv.reader(body, delimiter=self.delimiter, skipinitialspace=True, strict=True)
             try:
                 for cells in reader:
-                    cells = [cell.strip() for cell in cells]
+                    cells = list(map(str.strip, cells))
                     if any(cells[width:]):
                         raise BadFile(
                             f"line {line} has {len(cells)} cells and the header has {width}; "

@@ -85,3 +85,17 @@ DOCUMENTS = {
         {"name": "score", "unit": "points", "value": 12},
     ],
 }
+
+
+def history(benchmark, unit, before, after):
+    """CSV rows for 40 commits, with a step at the 21st."""
+    return [
+        f"{benchmark},{number:040x},{1_700_000_000 + number * 3600},"
+        f"{(before if number < 20 else after) * (1 + number * 7 % 5 / 1000)},{unit}\n"
+        for number in range(40)
+    ]
+
+
+def send(live, project, format_name, content, **options):
+    body = content if isinstance(content, str) else json.dumps(content)
+    return live.api.post(f"/projects/{project}/imports", params={"format": format_name} | options, content=body)

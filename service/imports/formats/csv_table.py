@@ -75,7 +75,7 @@ def read(path: Path, options: Options) -> Iterator[Entry | Skipped]:
     order = options.dates or cells.date_order(table.column("timestamp"))
 
     parsers: dict[str, Callable[[str], object]] = {
-        "value": lambda text: math.nan if cells.is_missing(text) else cells.parse_number(text, mark),
+        "value": lambda text: cells.parse_number(text, mark),
         "commit": _commit,
         "timestamp": lambda text: cells.parse_time(text, order),
         "case": lambda text: _values("case", restore(text)),
@@ -84,7 +84,8 @@ def read(path: Path, options: Options) -> Iterator[Entry | Skipped]:
         "cache": partial(_choice, get_args(Cache)),
         "better": partial(_choice, get_args(Better)),
         "samples": _samples,
-    } | dict.fromkeys(("benchmark", "unit", *TEXTS), restore)
+        **dict.fromkeys(("benchmark", "unit", *TEXTS), restore),
+    }
     present = [(name, parse) for name, parse in parsers.items() if name in table.names]
     dated = any(table.column("timestamp"))
     needed = max(table.names.index(name) for name in REQUIRED)
