@@ -165,7 +165,7 @@ def _sides(result: Result) -> list[str]:
 
 
 def _change(result: Result) -> list[str]:
-    if result.identical and result.interval is None:
+    if result.identical and result.interval in (None, (0, 0)):
         return [*_sides(result), "identical code", "–"]
     change = format_change(result.change)
     flagged = result.verdict in ("slower", "faster")

@@ -110,3 +110,9 @@ PIECES = ["`", "```", "|", "\\", "\n", "\r", " ", "@all", "#1", "<img src=x>", "
 @example("\n```\n@all")
 def test_text_from_a_pull_request_stays_inside_code(text):
     assert markup(text) == markup("plain")
+
+
+def test_identical_code_claims_no_interval_unless_it_was_timed():
+    untimed, timed = changed("untimed", 0, identical=True, interval=(0, 0)), changed("timed", 0, identical=True)
+    comment = render_comment(compared(untimed, timed))
+    assert "| identical code | – |" in line_of(comment, "untimed") and "−0.5% to +0.5%" in line_of(comment, "timed")
