@@ -22,6 +22,14 @@ def chromium():
         yield playwright.chromium.launch(executable_path=path, args=_QUIET)
 
 
+def sign_in(page, token):
+    """From any page, and back to it."""
+    page.get_by_role("link", name="Sign in", exact=True).first.click()
+    page.get_by_label("Token").fill(token)
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="Sign out").wait_for()
+
+
 def wait_for_charts(page):
     page.locator(".chart[data-drawn]").first.wait_for()
     page.locator(".chart:not([data-drawn])").first.wait_for(state="detached")

@@ -1,11 +1,41 @@
 from urllib.parse import urlsplit
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 
+from kernwatch.dashboard import mount
 from tests.dashboard.browser import chromium
+from tests.repositories import Repository, scale_benchmark
+from tests.service.live import live, make_settings, serve  # noqa: F401
 
 DEADLINE_MS = 90_000
+
+
+@pytest.fixture(scope="module")
+def database():
+    return "sqlite"
+
+
+@pytest.fixture(scope="module")
+def running_service(database, tmp_path_factory):
+    with serve(make_settings(tmp_path_factory.mktemp("service"), database), prepare=mount) as service:
+        yield service
+
+
+@pytest.fixture
+def reader(running_service):
+    """A client for pages that keeps cookies, and starts signed out."""
+    with httpx.Client(base_url=running_service.url, follow_redirects=True, timeout=60) as client:
+        yield client
+
+
+@pytest.fixture
+def repository(tmp_path):
+    repository = Repository(tmp_path / "repository")
+    repository.commit(scale_benchmark(), "Add scale")
+    repository.commit(scale_benchmark(work=60), "Do more work")
+    return repository
 
 
 # Playwright keeps an event loop running in this thread, which must be gone before other folders' tests run.
