@@ -6,6 +6,8 @@ from kernwatch.cli.administration import project, token
 from kernwatch.cli.backup import backup, restore
 from kernwatch.cli.comment import comment
 from kernwatch.cli.demo import demo
+from kernwatch.cli.doctor import doctor
+from kernwatch.cli.init import init
 from kernwatch.cli.jobs import job, submit
 from kernwatch.cli.measure import compare, run
 from kernwatch.cli.serve import serve
@@ -20,8 +22,10 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(demo)
+app.command()(init)
 app.command()(run)
 app.command()(compare)
+app.command()(doctor)
 app.command()(comment)
 app.command()(serve)
 app.command()(worker)

@@ -9,7 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from kernwatch.reports.models import Commit, Report, Result, label
+from kernwatch.reports.models import BuildCost, Commit, Report, Result, label
 from kernwatch.reports.outcome import headline
 from kernwatch.reports.units import format_bytes, format_change, format_interval, format_time
 
@@ -33,7 +33,8 @@ def _verdict(result: Result, variants: bool) -> Text:
 
 
 def _columns(result: Result, variants: bool) -> dict[str, str]:
-    build, compared = result.build, result.change is not None and not (result.identical and not result.base_samples_ns)
+    build = result.build or BuildCost()
+    compared = result.change is not None and not (result.identical and not result.base_samples_ns)
     cells = {} if variants else {"base": format_time(result.base_time_ns)}
     cells["time" if variants else "head"] = format_time(result.time_ns)
     cells["change"] = format_change(result.change) if compared else "–"
@@ -41,9 +42,9 @@ def _columns(result: Result, variants: bool) -> dict[str, str]:
     if variants:
         cells["GB/s"] = f"{result.gb_per_s:.1f}" if result.gb_per_s else "–"
         cells["GFLOP/s"] = f"{result.gflop_per_s:.1f}" if result.gflop_per_s else "–"
-        cells["build"] = format_time(build and build.time_ns)
-        cells["code"] = format_bytes(build and build.code_bytes)
-        cells["regs"] = str(build.registers) if build and build.registers else "–"
+        cells["build"] = format_time(build.time_ns)
+        cells["code"] = format_bytes(build.code_bytes)
+        cells["regs"] = str(build.registers) if build.registers else "–"
     return cells
 
 

@@ -97,3 +97,11 @@ def with_ceilings(device: Device, again: bool = False) -> Device:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(ceilings.model_dump_json())
     return device.model_copy(update={"ceilings": ceilings})
+
+
+def detectable_change(device: Device) -> float | None:
+    """The noise as it is now: a compute-bound kernel against itself, with a threshold so low that the budget is used."""
+    options = Options(cases=[f"probe=fma,size={device.hardware[:3]}"], threshold=1e-6, measure_identical=True)
+    folders, probes = Folders(head="ceilings", base="ceilings"), Checkout(PROBES)
+    events = measure(folders, probes, probes, [device], options, share=1 / 40)
+    return max((event.detectable for event in events if isinstance(event, Result) and event.detectable), default=None)

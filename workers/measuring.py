@@ -166,7 +166,8 @@ class Rig:
                             candidates[culprit].check(outputs)
                     spent += time.perf_counter() - start
                     if test is not None:
-                        estimate = test.add(block_estimate(*block.samples, tick=block.tick_ns), spent >= budget)
+                        base, head = block.samples
+                        estimate = test.add(block_estimate(base, head, block.tick_ns), spent >= budget)
                     elif spent >= budget:
                         break
             except Failed as error:

@@ -91,7 +91,8 @@ class _Task:
             locks,
             stack,
         )
-        head, base = (one and dataclasses.replace(one, root=one.root.resolve()) for one in (head, base))
+        head = dataclasses.replace(head, root=head.root.resolve())
+        base = base and dataclasses.replace(base, root=base.root.resolve())
         self._roots = [head.root, *([base.root] if base else [])]
         self.name = clip(Path(folders.path).name or head.name, MAX_NAME)
         self._laid: set[str] = set()
@@ -165,9 +166,9 @@ class _Task:
             if self._base is self._head:
                 matches = matching.against_baseline([variant for variant in case.variants if wants(variant.values)])
             else:
-                variants = (side[key].variants if key in side else [] for side in (old, new))
+                before, after = (side[key].variants if key in side else [] for side in (old, new))
                 firsts = (plan.first_values if plan else {} for plan in (base, head))
-                matches = matching.across_commits(*variants, *firsts)
+                matches = matching.across_commits(before, after, *firsts)
                 matches = [match for match in matches if (one := match[1] or match[0]) and wants(one.values)]
             if matches and self._options.wants_case(case.values):
                 found.append((case, matches))

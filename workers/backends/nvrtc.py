@@ -33,7 +33,7 @@ def _call(function: Any, *args: Any) -> Any:
 
 
 def _fetch(program: Any, what: str) -> bytes:
-    data = b" " * _call(getattr(nvrtc, f"nvrtcGet{what}Size"), program)
+    data: bytes = b" " * _call(getattr(nvrtc, f"nvrtcGet{what}Size"), program)
     _call(getattr(nvrtc, f"nvrtcGet{what}"), program, data)
     return data
 

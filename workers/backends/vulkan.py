@@ -143,8 +143,8 @@ class VulkanDriver(Driver):
         return devices
 
     def toolchain(self, recipe: Recipe) -> str:
-        compiler = recipe.compiler or ""
-        return f"{super().toolchain(recipe)} {compiler if '/' in compiler or not compiler else host.tool_version(compiler)}"
+        on_path = recipe.compiler and "/" not in recipe.compiler
+        return f"{super().toolchain(recipe)} {host.tool_version(recipe.compiler) if on_path else ''}"
 
     def build(self, recipe: Recipe, folder: Path) -> Built:
         output, elapsed = folder / "module.spv", 0

@@ -77,9 +77,9 @@ class Planner:
         """Names the innermost line of the repository's own code."""
         file, line, text = str(self._file), self._line, f"{type(error).__name__}: {error}"
         for frame in traceback.extract_tb(error.__traceback__):
-            if Path(frame.filename).is_relative_to(self._root) and "site-packages" not in frame.filename:
-                if not frame.filename.startswith(_OWN_CODE):
-                    file, line = frame.filename, frame.lineno
+            library = "site-packages" in frame.filename or frame.filename.startswith(_OWN_CODE)
+            if frame.filename == str(self._file) or (Path(frame.filename).is_relative_to(self._root) and not library):
+                file, line = frame.filename, frame.lineno
         if isinstance(error, SyntaxError) and error.filename:
             file, line, text = error.filename, error.lineno, f"{type(error).__name__}: {error.msg}"
         elif isinstance(error, ValidationError):

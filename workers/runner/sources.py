@@ -10,20 +10,9 @@ from kernwatch.workers.messages import Recipe
 
 _INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*[#.][ \t]*(?:include|embed|incbin)\w*[ \t]*(?:["<]([^">\n]+))?', re.M)
 _FLAGS_NAMING_FILES = (
-    "-I",
-    "-i",
-    "-L",
-    "-B",
-    "-T",
-    "@",
-    "-Wl,",
-    "-Wp,",
-    "-X",
-    "--include",
-    "--pre-include",
-    "--sysroot",
+    *("-I", "-i", "-L", "-B", "-T", "@", "-Wl,", "-Wp,", "-X", "--include", "--pre-include", "--sysroot"),
+    *("-fprofile", "-fauto-profile", "-fplugin", "-fpass-plugin", "-specs"),
 )
-_FLAGS_NAMING_FILES += ("-fprofile", "-fauto-profile", "-fplugin", "-fpass-plugin", "-specs")
 
 
 def _closure(recipe: Recipe) -> set[Path] | None:

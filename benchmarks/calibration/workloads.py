@@ -1,0 +1,102 @@
+"""The kernels with known answers, and how a report of them is run through the real pipeline."""
+
+import itertools
+import json
+import math
+import random
+import shutil
+import statistics
+import tempfile
+from pathlib import Path
+
+from kernwatch.reports.models import Gap, Result
+from kernwatch.reports.statistics import block_estimate
+from kernwatch.workers.checkout import Checkout
+from kernwatch.workers.pipeline import measure
+from kernwatch.workers.task import Folders, Options
+
+SOURCES = Path(__file__).with_name("sources")
+REPORT_SIZE = 40
+
+
+def _kernel(kib, steps, groups=1):
+    return {"words": kib * 256, "steps": steps, "groups": groups}
+
+
+C = {
+    "compute 1 µs": _kernel(4, 1_200),
+    "compute 30 µs": _kernel(4, 36_000),
+    "compute 1 ms": _kernel(4, 1_200_000),
+    "compute 10 ms": _kernel(4, 12_000_000),
+    "cache 1 µs": _kernel(16, 2_000),
+    "cache 30 µs": _kernel(512, 50_000),
+    "cache 1 ms": _kernel(512, 1_600_000),
+    "memory 2 ms": _kernel(64 << 10, 1 << 20),
+}
+CPU_DRIVERS = {
+    "compute small": _kernel(4, 100, 8),
+    "compute large": _kernel(4, 200, 64),
+    "cache small": _kernel(256, 100, 8),
+    "cache large": _kernel(512, 200, 32),
+}
+GPU = {
+    "compute 70 µs": _kernel(16 << 10, 400, 16_384),
+    "compute 1 ms": _kernel(4, 6_400, 16_384),
+    "cache": _kernel(4 << 10, 400, 1_024),
+    "memory": _kernel(128 << 10, 400, 1_024),
+}
+
+
+def kernels_for(device):
+    return C if device.backend == "c" else CPU_DRIVERS if device.hardware == "cpu" else GPU
+
+
+def compare(device, kernels, extra, repeats=None, **options):
+    """One report. Head does `extra[name]` more steps. The sides are built apart, and always timed."""
+    with tempfile.TemporaryDirectory() as scratch:
+        sides = []
+        for side, more in (("head", extra), ("base", {})):
+            folder = shutil.copytree(SOURCES, Path(scratch, side, "work"))
+            (folder / "template.py").rename(folder / "bench.py")
+            work = {
+                "backend": device.backend,
+                "salt": random.randrange(1 << 30, 1 << 31),
+                "repeats": repeats or REPORT_SIZE // len(kernels),
+                "kernels": {name: k | {"steps": k["steps"] + more.get(name, 0)} for name, k in kernels.items()},
+            }
+            (folder / "work.json").write_text(json.dumps(work))
+            sides.append(Checkout(folder.parent))
+        options = Options(measure_identical=True, **options)
+        events = list(
+            measure(Folders(head="work", base="work"), *sides, [device], options, cache_dir=Path(scratch, "c"))
+        )
+    results = [event for event in events if isinstance(event, Result)]
+    problems = [event.reason for event in events if isinstance(event, Gap)]
+    if problems := problems + [result.message or result.base_message for result in results if result.change is None]:
+        raise SystemExit(f"calibration could not run: {problems[0]}")
+    return results
+
+
+def blocks(result):
+    """The block estimates of a recorded comparison."""
+    edges = itertools.pairwise([0, *itertools.accumulate(result.block_sizes)])
+    return [block_estimate(result.base_samples_ns[a:b], result.samples_ns[a:b]) for a, b in edges]
+
+
+def tune(device, effect, repeats):
+    """More work is not the same share of more time, so the steps are fitted to long paired runs."""
+    kernels = kernels_for(device)
+    extra = {name: max(1, round(kernel["steps"] * effect)) for name, kernel in kernels.items()}
+    tried = {name: {} for name in kernels}
+    for _ in range(3):
+        pending = {name: kernels[name] for name in kernels if extra[name] not in tried[name]}
+        if not pending:
+            break
+        results = compare(device, pending, extra, repeats=repeats, threshold=0.01)
+        for name in pending:
+            estimates = [block for result in results if result.case["kernel"] == name for block in blocks(result)]
+            truth = math.expm1(statistics.median(estimates))
+            tried[name][extra[name]] = {"extra": extra[name], "truth": truth, "blocks": len(estimates)}
+            if abs(truth - effect) > effect / 20:
+                extra[name] = max(1, round(extra[name] * min(max(effect / max(truth, 1e-9), 0.3), 3)))
+    return {name: min(runs.values(), key=lambda run: abs(run["truth"] - effect)) for name, runs in tried.items()}

@@ -1,0 +1,109 @@
+"""Seeded simulations of the stopping rule, and properties of its estimates."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import wilcoxon
+
+from kernwatch.reports.statistics import LOOKS, SequentialTest, _bounds, block_estimate
+
+PAIRS = 12
+TICK = 40.0
+
+
+def normal(rng, time):
+    return time * np.exp(rng.normal(0, 0.01, PAIRS) + rng.normal(0, 0.003))
+
+
+def heavy_tailed(rng, time):
+    stalls = (rng.random(PAIRS) < 0.15) * rng.pareto(1.2, PAIRS)
+    return time * np.exp(0.004 * rng.standard_t(2)) * (1 + stalls)
+
+
+def two_state(rng, time):
+    """Each load is lucky or unlucky as a whole, which is what fools a test on samples."""
+    return time * rng.choice([1, 1.04]) * np.exp(rng.normal(0, 0.002, PAIRS))
+
+
+def coarse(rng, time):
+    return np.floor(normal(rng, time) / TICK + rng.random(PAIRS)) * TICK
+
+
+NOISES = [normal, heavy_tailed, two_state, coarse]
+
+
+def simulate(noise, change, rng, share, budget=48):
+    test, tick = SequentialTest(0.01, share), TICK * (noise is coarse)
+    for count in range(1, LOOKS[-1] + 1):
+        block = block_estimate(noise(rng, 1010.0), noise(rng, 1010.0 * (1 + change)), tick)
+        if estimate := test.add(block, out_of_time=count >= budget):
+            return estimate
+    raise AssertionError("the last look must decide")
+
+
+@pytest.mark.parametrize("noise", NOISES)
+def test_equal_kernels_are_not_flagged(noise):
+    """At a share of 1/10 the rule promises under 0.5%."""
+    rng = np.random.default_rng(1)
+    verdicts = [simulate(noise, 0, rng, share=0.1).verdict for _ in range(400)]
+    assert verdicts.count("slower") + verdicts.count("faster") <= 2
+
+
+@pytest.mark.parametrize("noise", NOISES)
+@pytest.mark.parametrize("change", [0.01, -0.05])
+def test_the_interval_holds_the_truth_wherever_sampling_stops(noise, change):
+    rng = np.random.default_rng(2)
+    intervals = [simulate(noise, change, rng, share=1 / 40).interval for _ in range(150)]
+    assert np.mean([low <= change <= high for low, high in intervals]) >= 0.93
+
+
+@pytest.mark.parametrize("noise", NOISES)
+def test_three_percent_is_found(noise):
+    rng = np.random.default_rng(3)
+    verdicts = [simulate(noise, 0.03, rng, share=1 / 40, budget=128).verdict for _ in range(60)]
+    assert verdicts.count("slower") >= 57
+
+
+def decide(blocks, share=1.0, budget=math.inf):
+    test = SequentialTest(0.01, share)
+    for count, block in enumerate(blocks, 1):
+        if estimate := test.add(block(test) if callable(block) else block, count >= budget):
+            return estimate, count
+    raise AssertionError("no verdict")
+
+
+def test_a_change_that_the_second_process_does_not_see_is_not_flagged():
+    rng = np.random.default_rng(4)
+    estimate, _ = decide([lambda test: rng.normal(0 if test.confirming else 0.05, 0.002)] * 256)
+    assert estimate.verdict == "same"
+
+
+@pytest.mark.parametrize(("share", "blocks"), [(1, 16), (1 / 40, 16), (1 / 3500, 24)])
+def test_a_slow_kernel_is_flagged_past_its_budget_and_a_larger_report_needs_more(share, blocks):
+    estimate, count = decide([0.5 + index / 1000 for index in range(256)], share, budget=1)
+    assert (estimate.verdict, count) == ("slower", blocks)
+
+
+def test_too_much_noise_is_inconclusive_and_says_what_could_be_seen():
+    estimate, count = decide(np.random.default_rng(5).normal(0, 0.1, 256), budget=20)
+    assert (estimate.verdict, count) == ("inconclusive", 20)
+    assert 0.05 < estimate.detectable < 0.2
+
+
+times = st.lists(st.tuples(st.floats(1, 1e9), st.floats(1, 1e9)), min_size=2, max_size=30)
+
+
+@given(times)
+def test_swapping_sides_negates_a_block(pairs):
+    base, head = zip(*pairs, strict=True)
+    assert block_estimate(base, head) == pytest.approx(-block_estimate(head, base), abs=1e-9)
+
+
+@given(st.integers(0, 2**32), st.integers(8, 30), st.sampled_from([0.01, 0.05]))
+def test_the_interval_agrees_with_scipys_signed_rank_test(seed, count, alpha):
+    blocks = np.random.default_rng(seed).normal(0.5, 1, count)
+    low, high = _bounds(blocks, alpha)
+    assert (low > 0 or high < 0) == (wilcoxon(blocks, method="exact").pvalue <= alpha)
