@@ -10,10 +10,7 @@ import argparse
 import re
 import shutil
 import sys
-import tempfile
 import time
-from collections.abc import Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,33 +31,21 @@ PAGE = Path(__file__).resolve().parent.parent / "docs" / "studies.md"
 class Study:
     cpu_cases: list[str]
     gpu_cases: list[str]
-    held: Sequence[dict] = ({},)
-    """One run for each, with these axes fixed. In a run, every variant is paired with the first."""
-    variants: Sequence[str] = ()
+    runs: list[list[str]]
+    """Variant filters. In each run, every variant is paired with the first."""
     build_cost: bool = False
 
 
 STUDIES = {
-    "quantized_linear": Study(["m=6"], ["m=4", "m=1024"], [{"rows": 4}, {"rows": 2}, {"rows": 1}], build_cost=True),
-    "shared_matrix": Study(["groups=64"], ["groups=2048"]),
-    "depthwise_conv": Study(["size=16"], ["size=56"], variants=["offsets=signed", "unroll=always"], build_cost=True),
+    "quantized_linear": Study(["m=6"], ["m=4", "m=1024"], [["rows=4"], ["rows=2"], ["rows=1"]], build_cost=True),
+    "shared_matrix": Study(["groups=64"], ["groups=2048"], [["align=*"]]),
+    "depthwise_conv": Study(["size=16"], ["size=56"], [["offsets=signed", "unroll=always"]], build_cost=True),
     "microkernel": Study(
         ["m=128", "m=64"],
         ["m=2048", "m=1024"],
-        [{"inline": True}, {"inline": False}, {"abi": "strided"}],
-        variants=["form=native"],
+        [["form=native,inline=True", "form=native,abi=strided"], ["form=native,inline=False"]],
     ),
 }
-
-
-@contextmanager
-def narrowed(name, held):
-    """A copy of a study with some axes fixed. A variant filter would leave the baseline variant where it was."""
-    with tempfile.TemporaryDirectory() as root:
-        folder = shutil.copytree(Path(kernwatch.kernels.__file__).parent / name, Path(root, name))
-        with (folder / "bench.py").open("a") as file:
-            file.writelines(f"bench._all_axes[{axis!r}] = [{value!r}]\n" for axis, value in held.items())
-        yield Checkout(Path(root))
 
 
 def run_studies(args):
@@ -68,24 +53,24 @@ def run_studies(args):
     # One device of each model.
     devices = list({(d.backend, d.name): d for d in found.devices if args.hardware in (None, d.hardware[:3])}.values())
     gaps = [Gap(backend=missing.backend, reason=missing.reason) for missing in found.unavailable]
-    runs = [(name, d, held) for name in args.study or STUDIES for d in devices for held in STUDIES[name].held]
+    bundled = Checkout(Path(kernwatch.kernels.__file__).parent)
+    runs = [(name, d, run) for name in args.study or STUDIES for d in devices for run in STUDIES[name].runs]
     results, started = [], time.monotonic()
-    for name, device, held in runs:
+    for name, device, variants in runs:
         on_cpu = device.hardware == "cpu"
         options = Options(
             full=True,
             cases=STUDIES[name].cpu_cases if on_cpu else STUDIES[name].gpu_cases,
-            variants=STUDIES[name].variants,
+            variants=variants,
             budget=args.budget or (2 if on_cpu else 1),
             measure_identical=True,  # They are the controls.
         )
-        with narrowed(name, held) as copy:
-            events = list(measure(Folders(head=name), copy, None, [device], options, share=1 / len(runs)))
+        events = list(measure(Folders(head=name), bundled, None, [device], options, share=1 / len(runs)))
         results += [event for event in events if isinstance(event, Result)]
         gaps += [event for event in events if isinstance(event, Gap)]
         # Saved after every run, so that one cut short keeps what it has.
         args.report.write_text(Report(results=results, devices=devices, gaps=gaps).model_dump_json())
-        print(f"{time.monotonic() - started:4.0f} s  {name} {label(held)} on {device.backend}", file=sys.stderr)
+        print(f"{time.monotonic() - started:4.0f} s  {name} {' '.join(variants)} on {device.backend}", file=sys.stderr)
 
     report = Report(results=results, devices=devices, gaps=gaps)
     for name in args.study or STUDIES:

@@ -20,7 +20,10 @@ class Change:
     """A glob of files, the text to find in them, and what replaces it."""
 
 
-_ROUND_AWAY, _ROUND_UP = "(1 << (SHIFT - 1)) - (high < 0))", "(1 << (SHIFT - 1)))"
+_TIES_UP = [
+    ("depthwise_conv/conv.*", "1)) - (high < 0)) >> SHIFT", "1))) >> SHIFT"),
+    ("depthwise_conv/conv.comp", "1)) - ivec4(lessThan(high, ivec4(0)))) >> SHIFT", "1))) >> SHIFT"),
+]
 
 # The choices that later commits make become constants. As axes, each value would be a series of its own.
 FIRST = Change(
@@ -41,8 +44,8 @@ SLOWER = Change(
     "Make one row per invocation, to save registers", [("quantized_linear/bench.py", "ROWS = 4", "ROWS = 1")]
 )
 # Only negative ties round differently: about one output in a thousand is off by one.
-WRONG = Change("Simplify the rounding", [("depthwise_conv/conv.*", _ROUND_AWAY, _ROUND_UP)])
-FIX = Change("Round ties away from zero again", [("depthwise_conv/conv.*", _ROUND_UP, _ROUND_AWAY)])
+WRONG = Change("Simplify the rounding", _TIES_UP)
+FIX = Change("Round ties away from zero again", [(files, new, old) for files, old, new in reversed(_TIES_UP)])
 FASTER = Change(
     "Paste filter rows out only up to height 5",
     [("depthwise_conv/bench.py", 'UNROLL = "always"', 'UNROLL = "up_to_5"')],

@@ -125,7 +125,9 @@ def _run_job(client: httpx.Client, request: dict[str, Any], quiet: bool = False)
 def _line(result: Result) -> str:
     word = result.status if result.status != "ok" else result.verdict or ("fixed" if result.base_status else "baseline")
     figures = result.message or f"{format_time(result.time_ns):>8}"
-    if result.change is not None:
+    if result.identical:
+        figures += "  identical code"
+    elif result.change is not None:
         figures += f" {format_change(result.change):>8}  ({format_interval(result.interval)})"
     verdict = typer.style(f"{word!s:12}", fg=_COLORS.get(str(word)))
     return f"  {result.benchmark:17}{result.backend!s:7}{label(result.variant):25}{verdict} {figures}"
