@@ -9,6 +9,7 @@ from kernwatch.service.context import Service
 from kernwatch.service.errors import ConflictError, NotFoundError
 from kernwatch.service.jobs import lock_job
 from kernwatch.service.planning import known_workers, plan_job
+from kernwatch.service.results import fill_ceilings
 from kernwatch.service.tables import Job, Worker, now
 from kernwatch.service.tokens import Caller
 from kernwatch.workers.protocol import MAX_WAIT_S, Registration
@@ -30,6 +31,7 @@ def register_worker(service: Service, caller: Caller, worker_id: str, registrati
         session.execute(delete(Worker).where(*gone, Worker.project_id == caller.project_id))
         times = {"seen_at": now(), "online_until": online_until(service), "stopped": False}
         session.merge(Worker(id=worker_id, token_id=caller.token_id, project_id=caller.project_id, **facts, **times))
+        fill_ceilings(session, worker_id, facts["devices"])
     plan_waiting_jobs(service)
 
 

@@ -3,7 +3,7 @@
 from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
-from pydantic import Field, StringConstraints, field_validator
+from pydantic import BeforeValidator, Field, StringConstraints, field_validator
 
 from kernwatch.reports.models import Backend, Device, Name
 from kernwatch.service.projects import Request
@@ -17,6 +17,16 @@ Names = Annotated[list[Name], Field(max_length=32)]
 DEFAULT_PRIORITY: dict[Purpose, int] = {"pull_request": 20, "manual": 10, "bisection": 0, "history": -10}
 
 
+def _only_known_options(value: Any) -> Any:
+    if isinstance(value, dict) and (unknown := value.keys() - Options.model_fields.keys()):
+        raise ValueError(f"has no {min(unknown)[:50]!r}; it takes {', '.join(Options.model_fields)}")
+    return value
+
+
+KnownOptions = Annotated[Options, BeforeValidator(_only_known_options)]
+"""As a person writes them: a misspelt one is refused."""
+
+
 class JobRequest(Request):
     head: Ref
     """A hash, branch or tag."""
@@ -28,7 +38,7 @@ class JobRequest(Request):
     """Parts of device names, or glob patterns, in any case: `H100`. A device must match one."""
     labels: Names = Field(default_factory=list)
     """A worker must have them all."""
-    options: Options = Field(default_factory=Options)
+    options: KnownOptions = Field(default_factory=Options)
     priority: Annotated[int, Field(ge=-100, le=100)] | None = None
     """Higher goes first."""
     trusted: bool = True

@@ -87,7 +87,9 @@ class Mirror:
             self.fetch()
             found = [sha or self.find(ref) or self._fetch_stray(ref) for ref, sha in zip(refs, found, strict=True)]
         if None in found:
-            raise InvalidError(f"The repository has no commit {refs[found.index(None)]!r}. Is it pushed?")
+            ref = refs[found.index(None)]
+            advice = "Name the branch without `origin/`." if ref.startswith("origin/") else "Is it pushed?"
+            raise InvalidError(f"The repository has no commit {ref!r}. {advice}")
         return [sha for sha in found if sha]
 
     def commit(self, ref: str) -> CommitInfo:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import zlib
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from pydantic import TypeAdapter
 from sqlalchemy import null, select
@@ -126,12 +127,29 @@ def _rejoin(summary: str, samples: bytes | None, diff: str | None) -> str:
     return f"{{{','.join(fields)}}}"
 
 
+def _identity(device: dict[str, Any]) -> tuple[str, ...]:
+    return device["backend"], device["name"], device["driver"], device["compiler"]
+
+
 def read_devices(session: Session, job_id: int) -> list[Device]:
     """Those that worked on the job; identical ones once."""
     attempts = select(Attempt.device).join(Task).where(Task.job_id == job_id, Attempt.heard)
-    devices = session.scalars(attempts.order_by(Task.id, Attempt.started_at))
-    distinct = {(each["backend"], each["name"], each["driver"], each["compiler"]): each for each in devices}
-    return [Device.model_validate(device) for device in distinct.values()]
+    devices: dict[tuple[str, ...], dict[str, Any]] = {}
+    for device in session.scalars(attempts.order_by(Task.id, Attempt.started_at)):
+        if device["ceilings"] or _identity(device) not in devices:
+            devices[_identity(device)] = device
+    return [Device.model_validate(device) for device in devices.values()]
+
+
+def fill_ceilings(session: Session, worker_id: str, devices: Iterable[dict[str, Any]]) -> None:
+    """A worker measures a device's ceilings after its first task, whose report should have them too."""
+    known = {_identity(device): device["ceilings"] for device in devices if device["ceilings"]}
+    if known:
+        for attempt in session.scalars(
+            select(Attempt).where(Attempt.outcome == "done", Attempt.worker_id == worker_id)
+        ):
+            if not attempt.device["ceilings"] and (ceilings := known.get(_identity(attempt.device))):
+                attempt.device = attempt.device | {"ceilings": ceilings}
 
 
 def read_gaps(session: Session, job_id: int) -> list[Gap]:

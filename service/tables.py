@@ -170,7 +170,7 @@ class Task(Base):
 
 
 class Attempt(Base):
-    """Changed only under the lock on its task's row."""
+    """While it runs, it is changed only under the lock on its task's row."""
 
     __tablename__ = "attempts"
     __table_args__ = (Index(None, "outcome", "worker_id"),)

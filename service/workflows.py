@@ -10,6 +10,7 @@ from uuid import uuid4
 
 from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, EnqueueOptions, SetWorkflowID
 from sqlalchemy import delete, select, update
+from sqlalchemy.exc import NoResultFound
 
 from kernwatch.service.context import Service
 from kernwatch.service.database import idle_limit_s, sqlite_engine
@@ -72,9 +73,11 @@ def launch(service: Service, replica_id: str, periodic: Sequence[Periodic]) -> N
         DBOS(config=config)
         DBOS.launch()
         DBOS.register_queue(TIMERS, polling_interval_sec=0.5)
+        driven = _driven_calls()
         with database.write() as session:
-            # After a restore DBOS knows none of them; otherwise their ids make this a no-op.
-            session.execute(update(Call).values(dispatched=False))
+            # As after a restore, when DBOS knows none of them.
+            for call_id in set(session.scalars(select(Call.id).where(Call.dispatched))) - driven:
+                session.execute(update(Call).where(Call.id == call_id).values(dispatched=False))
             # Intervals may have changed with the settings.
             for each in periodic:
                 too_late = Call.due_at > now(each.interval_s(service.settings))
@@ -164,14 +167,25 @@ def _call(host: _Host, call_id: str, *, last_try: bool) -> None:
             if host is not _host:
                 return
             FUNCTIONS[call.name](service, *call.arguments)
-    except Exception:
-        if not (call.periodic or last_try):
+    except Exception as error:
+        # A row that is gone, as with a deleted project, does not come back.
+        if not (call.periodic or last_try or isinstance(error, NoResultFound)):
             raise
         logger.exception("%s%s failed", call.name, tuple(call.arguments))
     with service.database.write() as session:
         session.execute(delete(Call).where(Call.id == call_id))
         if call.periodic and (periodic := host.periodic.get(call.name)):
             defer(service, session, periodic.function, delay_s=periodic.interval_s(service.settings), periodic=True)
+
+
+def _driven_calls(unless_run_by: str | None = None) -> set[str]:
+    """Those that have an unfinished workflow."""
+    unfinished = DBOS.list_workflows(status=["DELAYED", "ENQUEUED", "PENDING"], load_input=False, load_output=False)
+    return {
+        workflow.workflow_id.partition("-")[0]
+        for workflow in unfinished
+        if (workflow.status, workflow.executor_id) != ("PENDING", unless_run_by)
+    }
 
 
 def revive(service: Service) -> None:
@@ -182,11 +196,9 @@ def revive(service: Service) -> None:
         call_ids = set(session.scalars(late)) - _host.running
     if not call_ids:
         return
-    for workflow in DBOS.list_workflows(status=["DELAYED", "ENQUEUED", "PENDING"], load_input=False, load_output=False):
-        if workflow.status != "PENDING" or workflow.executor_id != _host.replica_id:
-            call_ids.discard(workflow.workflow_id.partition("-")[0])
-    with service.database.write() as session:
-        for call_id in call_ids - _host.running:
+    call_ids -= _driven_calls(unless_run_by=_host.replica_id)
+    for call_id in call_ids - _host.running:
+        with service.database.write() as session:
             session.execute(
                 update(Call).where(Call.id == call_id).values(id=uuid4().hex, dispatched=False, due_at=now())
             )

@@ -1,5 +1,7 @@
 """Who may do what, and what bad input is told."""
 
+import re
+
 import pytest
 from sqlalchemy import select
 
@@ -36,14 +38,12 @@ def test_each_role_reaches_what_it_should(live, repository):
 
 
 def test_every_write_needs_a_token(live):
-    anonymous = live.client()
+    anonymous, project = live.client(), live.project()
     for path, operations in live.app.openapi()["paths"].items():
+        address = live.url + re.sub(r"\{\w+\}", "12345678", path.replace("/projects/{name}", f"/projects/{project}"))
         for method in operations.keys() - {"get"}:
-            if "security" in operations[method]:
-                address = live.url + path.replace("{id}", "1").replace("{", "anything").replace("}", "")
-                assert anonymous.request(method, address, json={}).status_code in (401, 422), (method, path)
-            else:
-                assert "webhook" in path, "only a signed webhook may come without a token"
+            if "/webhooks/" not in path:  # These are signed instead.
+                assert anonymous.request(method, address, json={}).status_code == 401, (method, path)
 
 
 def test_a_token_is_stored_hashed_and_can_be_revoked(live):

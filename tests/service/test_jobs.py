@@ -2,6 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from kernwatch.reports.models import Ceilings
 from kernwatch.service.attempts import MAX_LOG_LINES
 from kernwatch.service.job_requests import JobRequest
 from kernwatch.service.jobs import submit_job
@@ -164,6 +165,16 @@ def test_missing_and_offline_devices_are_gaps(live, repository):
 
     live.api.delete(f"/workers/{gone.id}").raise_for_status()
     assert live.report(live.submit(project)).gaps == []
+
+
+def test_ceilings_measured_after_a_task_reach_its_report(live, repository):
+    worker = live.worker()
+    job_id = live.submit(live.project(repository))
+    worker.drain()
+    measured = CPU.model_copy(update={"ceilings": Ceilings(gb_per_s=20)})
+    worker.registration = worker.registration.model_copy(update={"devices": [measured]})
+    worker.register()
+    assert live.report(job_id).devices == [measured]
 
 
 def test_two_folders_with_one_name_are_an_error(live, repository):
