@@ -100,7 +100,7 @@ def with_ceilings(device: Device, again: bool = False) -> Device:
 
 
 def detectable_change(device: Device) -> float | None:
-    """The noise as it is now: a compute-bound kernel against itself, with a threshold so low that the budget is used."""
+    """The noise now: a compute-bound kernel against itself, at a threshold so low that the budget is used."""
     options = Options(cases=[f"probe=fma,size={device.hardware[:3]}"], threshold=1e-6, measure_identical=True)
     folders, probes = Folders(head="ceilings", base="ceilings"), Checkout(PROBES)
     events = measure(folders, probes, probes, [device], options, share=1 / 40)

@@ -58,18 +58,21 @@ class Candidate:
     def side(self) -> m.Side:
         return m.Side(id=self.id, launches=self.launches, artifacts=self.artifacts, buffers=self.prepared.buffers)
 
+    def same_code(self, other: "Candidate") -> bool:
+        pairs = zip(self.artifacts, other.artifacts, strict=True)
+        return 0 < len(self.artifacts) == len(other.artifacts) and all({*a.digests} & {*b.digests} for a, b in pairs)
+
     def identical_to(self, other: "Candidate") -> bool:
         def essence(candidate: Candidate) -> list[object]:
             return [
-                (artifact.digest, launch.args, launch.groups, recipe.entry, recipe.group_size, recipe.constants)
-                for launch, artifact in zip(candidate.launches, candidate.artifacts, strict=True)
-                for recipe in [launch.recipe]
+                (launch.args, launch.groups, launch.recipe.entry, launch.recipe.group_size, launch.recipe.constants)
+                for launch in candidate.launches
             ] + [
                 (name, contents.role, contents.nbytes, contents.offset, contents.file and Path(contents.file).name)
                 for name, contents in candidate.prepared.buffers.items()
             ]
 
-        return bool(self.artifacts and other.artifacts) and essence(self) == essence(other)
+        return self.same_code(other) and essence(self) == essence(other)
 
 
 @dataclass
@@ -177,7 +180,7 @@ class Rig:
             return Timing(blocks, estimate, spent, monitor.read())
 
     def diff(self, base: Candidate, head: Candidate) -> str | None:
-        if [one.digest for one in base.artifacts] == [one.digest for one in head.artifacts]:
+        if base.same_code(head):
             return None
         try:
             with self._locks.working():

@@ -179,8 +179,8 @@ class Compile(Model):
 
 class Artifact(Model):
     folder: str
-    digest: str
-    """Equal for equal code, wherever and whenever it was built."""
+    digests: list[str]
+    """Of what was built, then of what the driver made from it. Artifacts that share one are the same code."""
     cost: BuildCost
     notes: list[Message] = []
     fresh: bool = False

@@ -64,9 +64,10 @@ def test_more_work_is_slower_and_shows_in_the_code(tmp_path, backend):
 
 
 @every_backend
-def test_a_comment_changes_nothing(tmp_path, backend):
-    changed = scale.source(backend, f"{scale.STORE} /* twice */")
-    (result,) = compare_files(tmp_path, scale.files(backend), changed, backend).results
+def test_a_comment_and_a_name_change_nothing(tmp_path, backend):
+    changed = scale.source(backend, "float renamed = x[i]; y[i] = 2.0f * renamed; /* twice */")
+    base = scale.files(backend, "float value = x[i]; y[i] = 2.0f * value;")
+    (result,) = compare_files(tmp_path, base, changed, backend).results
     assert (result.verdict, result.identical, result.change, result.code_diff) == ("same", True, 0, None)
     assert result.time_ns == result.base_time_ns > 0
 

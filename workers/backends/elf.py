@@ -58,6 +58,21 @@ def code_bytes(path: Path) -> int:
         return sum(part["sh_size"] for part in ELFFile(file).iter_sections() if part["sh_flags"] & _SHF_EXECINSTR)
 
 
+def essence(path: Path) -> bytes:
+    """A digest of what is loaded and exported, which is the same wherever the library was built."""
+    from elftools.elf.elffile import ELFFile
+
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        elf = ELFFile(file)
+        for symbol in elf.get_section_by_name(".dynsym").iter_symbols():
+            digest.update(f"{symbol.name} {symbol['st_value']}".encode())
+        for section in elf.iter_sections():
+            if section["sh_flags"] & _SHF_ALLOC and section.name not in _PLACE_DEPENDENT:
+                digest.update(section.data())
+    return digest.digest()
+
+
 def bundle(path: Path, folder: Path) -> Bundle:
     """Copies the shared object at `path` into `folder`, with its own libraries."""
     from elftools.common.exceptions import ELFError
@@ -85,14 +100,11 @@ def bundle(path: Path, folder: Path) -> Bundle:
             elif tag.entry.d_tag == "DT_NEEDED" and tag.needed in files:
                 names[strings["sh_offset"] + tag.entry.d_val] = files[tag.needed]
         for index, symbol in enumerate(symbols.iter_symbols()):
-            digest.update(f"{symbol.name} {symbol['st_value']}".encode())
             # g++ makes the statics of templates and inline functions "unique": one for the whole process.
             if symbol["st_info"]["bind"] == "STB_LOOS":
                 at = symbols["sh_offset"] + index * symbols["sh_entsize"] + 4
                 data[at] = _STB_WEAK << 4 | data[at] & 0xF
-        for section in elf.iter_sections():
-            if section["sh_flags"] & _SHF_ALLOC and section.name not in _PLACE_DEPENDENT:
-                digest.update(section.data())
+        digest.update(essence(place))
         (folder / files[name]).write_bytes(data)
         libraries.append(Library(file=files[name], names=names))
     places = [str(needed[name]) for name in sorted(system)]

@@ -103,9 +103,9 @@ class Driver(ABC):
     def warm_up_compiler(self) -> None:  # noqa: B027
         """So that the first kernel's build time does not include starting a compiler inside this process."""
 
-    def finish_build(self, folder: Path, cost: BuildCost) -> BuildCost:
-        """Adds what the driver compiled at the first launch to the folder and the cost, where it can be had."""
-        return cost
+    def finish_build(self, step: Step, cost: BuildCost) -> Built | None:
+        """Adds what the driver compiled at the first launch to the step's folder, where it can be had."""
+        return None
 
     def sees_lengths(self, step: Step) -> bool:
         """Whether the kernel asks for its buffers' lengths, so that they can have neither guards nor slack."""

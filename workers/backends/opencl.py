@@ -176,19 +176,17 @@ class OpenCLDriver(Driver):
     def warm_up_compiler(self) -> None:
         _ = cl.Program(self._context, "kernel void k(global int *x) { *x = 0; }").build(cache_dir=False).binaries
 
-    def finish_build(self, folder: Path, cost: BuildCost) -> BuildCost:
+    def finish_build(self, step: Step, cost: BuildCost) -> Built | None:
         """PoCL makes the machine code for a group size at its first launch, and leaves it in its cache folder."""
-        compiled = self._pocl_folder(folder)
-        launched = (
-            [path for path in compiled.glob("*/*/*.so") if not path.parent.name.startswith("0-0-0")] if compiled else []
-        )
+        compiled, recipe = self._pocl_folder(step.folder), step.launch.recipe
+        sizes = "-".join(map(str, [*(recipe.group_size or ()), 1, 1][:3]))
+        launched = next(compiled.glob(f"{recipe.entry}/{sizes}-*/*.so"), None) if compiled else None
         if not compiled or not launched:
-            return cost
-        for path in launched:
-            kept = folder / "pocl" / path.relative_to(compiled)
-            kept.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, kept)
-        return cost.model_copy(update={"code_bytes": elf.code_bytes(launched[0])})
+            return None
+        kept = step.folder / "pocl" / launched.relative_to(compiled)
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(launched, kept)
+        return Built(elf.essence(kept), cost.model_copy(update={"code_bytes": elf.code_bytes(kept)}))
 
     def _pocl_folder(self, folder: Path) -> Path | None:
         found = _POCL_BUILD.match((folder / "binary").read_bytes())

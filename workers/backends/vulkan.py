@@ -1,5 +1,6 @@
 """Vulkan through kp, from GLSL, HLSL or SPIR-V, timed by device timestamps."""
 
+import re
 import shutil
 import time
 from collections.abc import Mapping, Sequence
@@ -20,7 +21,7 @@ from kernwatch.workers.channel import Failed
 from kernwatch.workers.messages import Launch, LocalMemory, Pointer, Recipe, Scalar
 
 _COMPILER = "glslangValidator"
-_INCLUDES = "GL_GOOGLE_include_directive"
+_INCLUDES = "#extension GL_GOOGLE_include_directive : enable"  # shaders written for glslc take it for granted
 
 
 @dataclass(frozen=True)
@@ -179,14 +180,20 @@ class VulkanDriver(Driver):
     def _compile(recipe: Recipe, output: Path) -> None:
         if not recipe.compiler and not shutil.which(_COMPILER):
             raise Failed("unsupported", f"{_COMPILER} is not installed (Debian: apt-get install glslang-tools)")
+        source, copy = host.read_source(recipe), output.with_name(Path(recipe.source).name)
+        if "#include" in source and (version := re.search(r"(?m)^[ \t]*#[ \t]*version.*\n", source)):
+            before, after = source[: version.end()], source[version.end() :]
+            source = f"{before}{_INCLUDES}\n#line {len(before.splitlines()) + 1}\n{after}"
+        copy.write_text(source)  # decoded, as glslang cannot read past a byte order mark
         argv = [recipe.compiler or _COMPILER, "-V", "--quiet", "-S", "comp", "-e", recipe.entry]
         if not any(flag.startswith("--target-env") for flag in recipe.flags):
             argv += ["--target-env", "vulkan1.1"]
         if recipe.source.endswith(".hlsl"):
             argv += ["-D"]
-        elif "#include" in (source := host.read_source(recipe)) and _INCLUDES not in source:
-            argv += [f"-P#extension {_INCLUDES} : enable"]  # as glslc does
-        host.run_tool([*argv, *host.preprocessor_flags(recipe), *recipe.flags, recipe.source, "-o", output])
+        try:
+            host.run_tool([*argv, *host.preprocessor_flags(recipe), *recipe.flags, copy, "-o", output])
+        except Failed as error:
+            raise Failed(error.status, str(error).replace(str(copy), recipe.source)) from None
 
     def listing(self, folder: Path) -> str:
         if not shutil.which("spirv-dis"):

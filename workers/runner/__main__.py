@@ -65,14 +65,11 @@ class Runner:
             walls.append(time.perf_counter_ns() - start)
             outputs.append(buffers.inspect(0, poison))
 
-        fresh = {artifact.folder: artifact for artifact in side.artifacts if artifact.fresh}
+        fresh = {one.folder: (one, step) for one, step in zip(side.artifacts, steps(side), strict=True) if one.fresh}
         waited = max(0, walls[0] + walls[1] - min(walls[2:])) if self._driver.compiles_at_launch else 0
-        for folder, artifact in fresh.items():
-            cost = self._driver.finish_build(Path(folder), artifact.cost)
-            cost = cost.model_copy(update={"time_ns": (cost.time_ns or 0) + waited / len(fresh) or None})
-            fresh[folder] = self._builds.keep(artifact.model_copy(update={"cost": cost}))
+        finished = {folder: self._builds.finish(*pair, waited / len(fresh)) for folder, pair in fresh.items()}
         program.close()
-        artifacts = [fresh.get(artifact.folder, artifact) for artifact in side.artifacts]
+        artifacts = [finished.get(artifact.folder, artifact) for artifact in side.artifacts]
         return m.Verified(artifacts=artifacts, outputs=list(filter(None, outputs)))
 
     def arrange(self, request: m.Arrange) -> m.Done:

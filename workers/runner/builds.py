@@ -9,12 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from kernwatch.workers.backends.host import run_tool
-from kernwatch.workers.backends.interface import Driver
+from kernwatch.workers.backends.interface import Driver, Step
 from kernwatch.workers.channel import Failed
 from kernwatch.workers.messages import Artifact, Command, Compile
 from kernwatch.workers.runner.sources import fingerprint
 
-_LAYOUT = 1  # of an artifact's folder; a change makes every cached build stale
+_LAYOUT = 2  # of an artifact's folder; a change makes every cached build stale
 _COMPILER_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "POCL_EXTRA_BUILD_FLAGS")
 _UNUSED_DAYS = 30
 
@@ -49,11 +49,16 @@ class Builds:
         built = driver.build(recipe, folder)
         cost = built.cost.model_copy(update={"time_ns": (built.cost.time_ns or 0) + command_ns or None})
         digest = hashlib.sha256(built.code).hexdigest()
-        return Artifact(folder=str(folder), digest=digest, cost=cost, notes=built.notes, fresh=True, entry=entry)
+        return Artifact(folder=str(folder), digests=[digest], cost=cost, notes=built.notes, fresh=True, entry=entry)
 
-    def keep(self, artifact: Artifact) -> Artifact:
-        """Caches a fresh artifact, once its first launch has completed its cost."""
-        kept = artifact.model_copy(update={"fresh": False, "entry": None})
+    def finish(self, artifact: Artifact, step: Step, waited_ns: float) -> Artifact:
+        """Completes a fresh artifact with what its first launch showed, and caches it."""
+        built, digests = self._driver.finish_build(step, artifact.cost), artifact.digests
+        if built:
+            digests = [*digests, hashlib.sha256(built.code).hexdigest()]
+        cost = built.cost if built else artifact.cost
+        cost = cost.model_copy(update={"time_ns": (cost.time_ns or 0) + waited_ns or None})
+        kept = artifact.model_copy(update={"digests": digests, "cost": cost, "fresh": False, "entry": None})
         if artifact.entry:
             with suppress(OSError):  # a full cache, or another process got there first, costs only the next build
                 staging = Path(tempfile.mkdtemp(dir=self._driver.cache))
