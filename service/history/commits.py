@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import ColumnElement, delete, func, literal_column, select, update
+from sqlalchemy import ColumnElement, delete, func, select, update
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from kernwatch.service.database import insert
@@ -53,7 +53,7 @@ def lock_history(session: Session, project_id: int) -> None:
 
 def on_branch(branch_id: Any, position: InstrumentedAttribute[int]) -> ColumnElement[bool]:
     # A scalar subquery is one index look-up per row. Given a join, a planner may read the whole branch instead.
-    member = select(literal_column("1")).where(BranchCommit.branch_id == branch_id, BranchCommit.position == position)
+    member = select(BranchCommit.position).where(BranchCommit.branch_id == branch_id, BranchCommit.position == position)
     return member.correlate_except(BranchCommit).scalar_subquery().is_not(None)
 
 

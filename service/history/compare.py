@@ -8,11 +8,10 @@ from operator import itemgetter
 from statistics import NormalDist
 from typing import Any, Literal
 
-from pydantic import SerializeAsAny
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from kernwatch.reports.models import Backend, Commit, Model, Report, Result, Verdict
+from kernwatch.reports.models import Commit, Model, Report, Result, Verdict
 from kernwatch.service.context import Service
 from kernwatch.service.errors import InvalidError, NotFoundError, RepositoryError
 from kernwatch.service.history.commits import find_branch, find_commit
@@ -33,15 +32,6 @@ MAX_JOBS = 10
 FALSE_ALARMS = 0.05
 
 
-class StoredResult(Result):
-    backend: Backend | None  # type: ignore[assignment]
-    """Null where an import named none."""
-
-
-class ComparisonReport(Report):
-    results: list[SerializeAsAny[Result]]
-
-
 class Comparison(Model):
     evidence: Evidence
     """`stored` is the weaker kind. In a `mixed` report, the stored rows say so in their notes."""
@@ -49,7 +39,7 @@ class Comparison(Model):
     """The paired runs that it draws on, newest first."""
     pending_job_id: int | None
     """A paired run that is queued or running."""
-    report: ComparisonReport
+    report: Report
 
 
 def _resolve(service: Service, project: Project, names: Iterable[str]) -> list[tuple[Commit, CommitRow | None]]:
@@ -106,7 +96,7 @@ def compare_commits(
         evidence=("mixed" if stored else "paired") if reports else "stored" if stored else "none",
         job_ids=list(reports),
         pending_job_id=next((job.id for job in jobs if job.state in OPEN), None),
-        report=ComparisonReport.model_construct(
+        report=Report(
             head=head_commit,
             base=base_commit,
             results=[*paired.values(), *stored],
@@ -195,7 +185,7 @@ def _stored_result(series: Any, base: Reading, head: Reading, z: float) -> Resul
                 verdict = "same"
     elif base.value is not None and head.value is not None:
         verdict = "same" if base.value == head.value else "inconclusive"
-    return StoredResult(
+    return Result(
         benchmark=series.benchmark,
         case=series.case if series.metric == "time" else series.case | {"metric": series.metric},
         variant=series.variant,

@@ -71,7 +71,7 @@ def _position_on(session: Session, branch: Branch, sha: str) -> int:
     row = session.execute(_line(branch).where(CommitRow.sha == sha)).first()
     if row is None:
         raise InvalidError(f"Commit {sha[:10]} is not on the first-parent line of {branch.name}.")
-    return row.position
+    return row[0]
 
 
 def _order(
@@ -185,11 +185,13 @@ def backfill(service: Service, project: Project, request: Backfill) -> list[Orde
     with service.database.write() as session:
         lock_history(session, project.id)
         branch = find_branch(session, project.id, request.branch)
-        ends = (_position_on(session, branch, sha) for sha in (base, head or branch.tip or ""))
-        commits = session.execute(_line(branch).where(CommitRow.position.between(*ends)).order_by(CommitRow.position))
-        *earlier, last = commits.all() or [None]
-        if not earlier or last is None:
+        first, end = (_position_on(session, branch, sha) for sha in (base, head or branch.tip or ""))
+        commits = session.execute(
+            _line(branch).where(CommitRow.position.between(first, end)).order_by(CommitRow.position)
+        )
+        if first >= end:
             raise InvalidError("`base` must be an older commit than `head`.")
+        *earlier, last = commits.all()
         line = [*earlier[:: request.every], last]
         if len(line) - 1 > MAX_BACKFILL:
             enough = math.ceil(len(earlier) / MAX_BACKFILL)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Select, Text, cast, or_, select
+from sqlalchemy import Text, cast, or_, select
 from sqlalchemy.orm import Session
 
 from kernwatch.reports.models import Status
@@ -45,7 +45,7 @@ class Point(NamedTuple):
     value: float | None
     low: float | None
     high: float | None
-    index: float | None
+    index: float | None  # type: ignore[assignment]
     """Relative to the first point of the page, which is 1. Null where nothing was measured in pairs."""
     index_low: float | None
     index_high: float | None
@@ -61,7 +61,7 @@ class Points(NamedTuple):
     """Pass it as `before` for the older points."""
 
 
-def _views(branch: Branch) -> Select[Any]:
+def _views(branch: Branch) -> Any:
     at_head = (CommitRow.project_id == Series.project_id) & (CommitRow.position == SeriesHead.position)
     return (
         select(

@@ -27,7 +27,7 @@ from kernwatch.service.tables import OPEN, Attempt, Job, Project, ResultRow, Tas
 BATCH = 1000
 MAX_REPAIRED_BENCHMARKS = 256
 _COMPARED = ("slower", "faster", "same", "inconclusive")
-_EMPTY = dict.fromkeys(MeasurementRow.__table__.columns.keys())
+_EMPTY: dict[str, Any] = dict.fromkeys(MeasurementRow.__table__.columns.keys())
 
 
 @durable("history.job_finished")
@@ -84,8 +84,8 @@ def record(service: Service, project: Project, job: Job) -> None:
             has_base = set(session.scalars(select(MeasurementRow.series_id).where(*at_base)))
             rows = []
             for id, series_id in zip(batch, ids, strict=True):
-                shared = {"series_id": series_id, "job_id": job.id, "result_id": id, "timestamp": measured_at}
-                shared = _EMPTY | shared | setups.get(id, {})
+                shared = _EMPTY | setups.get(id, {})
+                shared |= {"series_id": series_id, "job_id": job.id, "result_id": id, "timestamp": measured_at}
                 rows.append(shared | {"position": head, "run": job.id} | _head_side(results[id], base))
                 if base and series_id not in has_base and (side := _base_side(results[id])):
                     rows.append(shared | {"position": base, "run": BASE_RUN} | side)

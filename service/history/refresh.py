@@ -79,7 +79,7 @@ def _store_heads(session: Session, branch: Branch, found: Sequence[tuple[Series,
     if heads:
         statement = insert(session, SeriesHead.__table__)
         changes = {name: statement.excluded[name] for name in heads[0] if not name.endswith("_id")}
-        session.execute(statement.on_conflict_do_update(["branch_id", "series_id"], set_=changes), heads)
+        session.execute(statement.on_conflict_do_update(index_elements=["branch_id", "series_id"], set_=changes), heads)
     if empty := [series.id for series, each in found if not each.positions and each.complete.start == 0]:
         session.execute(delete(SeriesHead).where(SeriesHead.branch_id == branch.id, SeriesHead.series_id.in_(empty)))
 

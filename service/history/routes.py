@@ -58,7 +58,7 @@ def get_series(id: RowId, project: ReadProject, service: ServiceDep, branch: Bra
         return points.get_series(session, find_branch(session, project.id, branch), id)
 
 
-@router.get("/series/{id}/points", response_model=Page[PointView])  # type: ignore[valid-type]
+@router.get("/series/{id}/points", response_model=Page[PointView])
 def list_points(
     id: RowId,
     project: ReadProject,

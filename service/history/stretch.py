@@ -30,10 +30,11 @@ class Reading(NamedTuple):
     job_id: int | None
 
 
-# A row is a `Reading`'s fields, followed by these.
-_MORE = ("run", "timestamp", "base_position", "shift", "variance", "verdict", "threshold")
-_RUN, _TIMESTAMP, _BASE, _SHIFT, _VARIANCE, _VERDICT, _THRESHOLD = range(len(Reading._fields), len(Reading._fields) + 7)
-COLUMNS = [getattr(MeasurementRow, name) for name in (*Reading._fields, *_MORE)]
+_FIELDS = (*Reading._fields, "run", "timestamp", "base_position", "shift", "variance", "verdict", "threshold")
+_JOB, _RUN, _TIMESTAMP, _BASE, _SHIFT, _VERDICT = map(
+    _FIELDS.index, ("job_id", "run", "timestamp", "base_position", "shift", "verdict")
+)
+COLUMNS = [getattr(MeasurementRow, name) for name in _FIELDS]
 SETUP = slice(Reading._fields.index("driver"), Reading._fields.index("workload") + 1)
 
 
@@ -104,7 +105,7 @@ def gather(rows: Sequence[Sequence[Any]]) -> Stretch:
     links, new_workloads = [], set()
     for row in rows:
         if row[_SHIFT] is not None:
-            links.append(Link(row[_BASE], row[0], *row[_SHIFT:], row[_RUN - 1]))
+            links.append(Link._make((row[_BASE], row[0], *row[_SHIFT:], row[_JOB])))
         elif row[_VERDICT] == "workload_changed":
             new_workloads.add(row[0])
     return Stretch(readings, links, new_workloads)
@@ -118,7 +119,8 @@ def marks_of(stretch: Stretch) -> dict[int, list[str]]:
         if reading.status != "ok":
             continue
         if before is not None and before[SETUP] != reading[SETUP]:
-            for name, old, new in zip(Reading._fields[SETUP], before[SETUP], reading[SETUP], strict=True):
+            for name in _FIELDS[SETUP]:
+                old, new = getattr(before, name), getattr(reading, name)
                 if old and new and old != new:
                     text = "workload changed" if name == "workload" else f"{name}: {old} → {new}"
                     marks.setdefault(reading.position, []).append(text)
