@@ -49,8 +49,8 @@ def simulate(rng, noise, steps, count=POINTS):
 
 
 def score(name, series):
-    """Prints one table row for (values, true steps) pairs. A true step is matched at most once."""
-    hits = found = planted = quiet = alarmed = 0
+    """Prints one table row for (values, true steps) pairs."""
+    hits = found = planted = quiet = alarmed = ever = 0
     for values, truth in series:
         indices = [step.index for step in find_steps(values)]
         found += len(indices)
@@ -58,8 +58,10 @@ def score(name, series):
         hits += sum(any(abs(index - place) <= TOLERANCE for index in indices) for place in truth)
         quiet += not truth
         alarmed += bool(indices and not truth)
+        ever += not truth and any(find_steps(values[:count]) for count in range(len(values) + 1))
     f1 = 2 * hits / (found + planted)
-    print(f"| {name} | {f1:.3f} | {hits / max(found, 1):.3f} | {hits / planted:.3f} | {alarmed} of {quiet} |")
+    alarms = f"{alarmed} of {quiet} | {ever} of {quiet}"
+    print(f"| {name} | {f1:.3f} | {hits / max(found, 1):.3f} | {hits / planted:.3f} | {alarms} |")
 
 
 def read(path, *key):
@@ -92,7 +94,7 @@ def main():
     options = parser.parse_args()
     rng = np.random.default_rng(options.seed)
 
-    print("| Series | F1 | Precision | Recall | Step-free series with an alarm |\n|---|---|---|---|---|")
+    print("| Series | F1 | Precision | Recall | False alarm at the end | At any commit |\n|---|---|---|---|---|---|")
     if folder := options.histories:
         truth = json.loads((folder / "planted-steps.json").read_text())
         planted = [(values, truth[name]) for name, values in read(folder / "planted.csv", "benchmark").items()]

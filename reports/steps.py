@@ -33,6 +33,9 @@ CLEAR_GAP = 3
 """Ranks prove little in a short stretch, so a jump of this many times the range on either side also counts."""
 STEP_COST = 8.0
 """The log-likelihood that a step must add to the best wandering level."""
+MATURE = 80
+YOUNG_COST = 4.0
+"""Added to a step's cost in a new series, and fading until it is mature: a few points can't show how it wanders."""
 WANDER_COST = 3.0
 """What wandering must add before it is believed."""
 TAIL = 0.05
@@ -234,10 +237,11 @@ def _outlast_wander(values: Floats, cuts: list[int]) -> list[int]:
     rows = np.vstack([basis @ moves, basis[np.array(cuts) - 1]])
     products = (rows * precisions[:, None]) @ rows.T
     floor = products[-1, 0, 0] * 1e-6 + 1e-300
+    step_cost = STEP_COST + YOUNG_COST * max(0, 1 - len(values) / MATURE)
     base_cost = spread + WANDER_COST * (WANDER > 0)
 
     def cost(unexplained: Floats, steps: int) -> Floats:
-        costs = len(moves) / 2 * np.log(np.maximum(unexplained, floor)) + (base_cost + steps * STEP_COST)[:, None]
+        costs = len(moves) / 2 * np.log(np.maximum(unexplained, floor)) + (base_cost + steps * step_cost)[:, None]
         least: Floats = costs.min(axis=0)
         return least
 
