@@ -113,7 +113,7 @@ def time_cell(result):
         return result.status if result.status != "ok" else f"baseline {result.base_status}"
     change = format_change(result.change)
     change = f"**{change}**" if result.verdict in ("slower", "faster") else change
-    marks = " ?" * (result.verdict == "inconclusive") + " ≡" * (result.identical or result.code_diff == "")
+    marks = " ?" * (result.verdict == "inconclusive") + " ≡" * result.identical
     return f"{change} ({format_interval(result.interval)}){marks}<br>of {format_time(result.base_time_ns)}"
 
 
@@ -185,14 +185,16 @@ def draw_chart(reports, path):
             )
             in_legend.add(backend)
             figure.add_trace(trace, panel, 1)
-        text = [f"{name} {case} {held}: <b>{changed}</b>" for name, (case, held, changed), _ in rows]
+        for y in range(0, len(rows), 2):
+            figure.add_hrect(y - 0.5, y + 0.5, fillcolor="#f3f5f8", line_width=0, layer="below", row=panel, col=1)
+        text = [f"{name} {case} {held}".strip() + f": <b>{changed}</b>" for name, (case, held, changed), _ in rows]
         figure.update_yaxes(tickvals=list(range(len(rows))), ticktext=text, range=[len(rows), -1], row=panel, col=1)
     ticks = [0.25, 0.5, 0.7, 0.85, 1, 1.2, 1.5, 2, 3, 5]
-    figure.update_xaxes(type="log", tickvals=ticks, ticktext=[f"{tick}×" for tick in ticks])
+    figure.update_xaxes(type="log", tickvals=ticks, ticktext=[f"{tick}×" for tick in ticks], gridcolor="#d5dae1")
     figure.update_xaxes(title="Time ÷ the time before the change, with its 95% interval", row=len(reports), col=1)
-    figure.update_yaxes(zeroline=False)
+    figure.update_yaxes(zeroline=False, showgrid=False)
     figure.add_vline(1, line_width=1)
-    figure.update_layout(template="plotly_white", width=1200, height=200 + 22 * lines, margin={"t": 50})
+    figure.update_layout(template="plotly_white", width=1200, height=200 + 26 * lines, margin={"t": 50})
 
     path.parent.mkdir(exist_ok=True)
     with sync_playwright() as playwright:

@@ -102,7 +102,7 @@ def _await_worker(client: httpx.Client, backends: Sequence[str]) -> None:
 def _run_job(client: httpx.Client, request: dict[str, Any], quiet: bool = False) -> tuple[int, Report]:
     """Prints each result as it arrives, but for those whose code did not change."""
     job = call(client, "POST", f"/projects/{PROJECT}/jobs", json=request | {"options": {"budget": BUDGET_S}}).json()
-    seen: set[tuple[str, ...]] = set()
+    seen: set[tuple[str | None, ...]] = set()
     while True:
         job = call(client, "GET", f"/jobs/{job['id']}").json()
         report = Report.model_validate_json(call(client, "GET", f"/jobs/{job['id']}/report").content)
