@@ -145,6 +145,10 @@ def _conclude(client: "httpx.Client", id: int, as_json: bool, strict: bool) -> N
         typer.echo(f"kernwatch: job {id} ended as {ended['state']}: {ended['message']}", err=True)
         # What was measured can show a regression, but not that there is none.
         status = status or 2
+    elif not (report.results or report.gaps):
+        typer.echo(
+            "kernwatch: no kernel matches the job's backends and its --benchmark, --case and --variant", err=True
+        )
     raise typer.Exit(status)
 
 

@@ -1,6 +1,7 @@
 """The two halves of `kernwatch serve`: uvicorn, and the local worker's process."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -87,4 +88,5 @@ def run_server(app: FastAPI, listener: socket.socket, worker: LocalWorker | None
     # uvicorn raises the signal again once it has stopped, which by default would skip our own clean-up.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)
+    gc.freeze()  # or every full collection walks the imported libraries, in the middle of some request
     server.run([listener])

@@ -15,7 +15,7 @@ from kernwatch.reports.models import Report
 from tests.service.live import wait_for
 
 KERNWATCH = str(Path(sys.executable).with_name("kernwatch"))
-LEASE_S = 4
+LEASE_S = 3
 
 
 def eventually(condition):
@@ -43,7 +43,8 @@ def run(*arguments, cwd=None, **settings):
 class Process(subprocess.Popen):
     def __init__(self, folder, *arguments, prefix=(), **settings):
         self.log_file = folder / f"{arguments[0]}-{uuid4().hex[:8]}.log"
-        command = [*prefix, KERNWATCH, *map(str, arguments)]
+        # setpriv ends it even if the tests are killed.
+        command = ["setpriv", "--pdeathsig", "KILL", *prefix, KERNWATCH, *map(str, arguments)]
         with self.log_file.open("w") as log:
             env = environment(**{"measure_ceilings": False} | settings)
             super().__init__(command, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=log)

@@ -44,15 +44,16 @@ class Attempt:
         self._stop, self._give_up, self._over = threading.Event(), threading.Event(), threading.Event()
         self._ending: tuple[Outcome, str | None] = ("released", None)
 
-    def run(self, heartbeat_s: float) -> None:
+    def run(self, heartbeat_s: float) -> Outcome:
         task = self._assignment
         about = {"job": task.job, "attempt": task.attempt, "folder": task.folders.path, "backend": task.device.backend}
         log.info("task started", extra=about)
         outbox = Outbox(self._link, task.attempt, heartbeat_s, self._give_up, on_over=self._drop)
         threading.Thread(target=self._watch, args=[outbox], daemon=True).start()
+        outcome: Outcome
         try:
             self._measure(outbox)
-            outcome, message = self._ending = ("done", None)
+            outcome, message = "done", None
         except (Stopped, Unanswered):
             outcome, message = self._ending
         except (HostTrouble, BadArchive, Refused, OSError) as error:
@@ -62,6 +63,7 @@ class Attempt:
             outcome, message = "failed", f"{type(error).__name__}: {error}"
         outbox.close(outcome, message)
         log.info("task ended", extra=about | {"outcome": outcome, "reason": message})
+        return outcome
 
     def abort(self, outcome: Outcome, message: str | None = None) -> None:
         """Stops measuring. What is not yet sent gets one more try."""
@@ -118,7 +120,7 @@ class Attempt:
     def _check_out(self, source: Source, root: Path, outbox: Outbox) -> Checkout:
         for name in disk.check_out(self._settings, self._link, self._assignment, source, root, self._stop):
             outbox.note(f"left out the link {name}, which leads outside the repository")
-        return Checkout(root, source.commit)
+        return Checkout(root, source.commit, name=self._assignment.project)
 
     def _rule_out_the_host(self, finding: Result | Gap) -> None:
         """A stored result is final, so a full disk or a dead device must not be sent as a kernel's failure."""

@@ -1,5 +1,6 @@
 """Carries an attempt's findings, progress and log to the service, while the measuring goes on."""
 
+import itertools
 import logging
 import threading
 from collections import deque
@@ -29,7 +30,7 @@ class Outbox:
         self._give_up, self._on_over = give_up, on_over
         self._items: deque[Result | Gap | LogLine] = deque()
         self._progress: TaskProgress | None = None
-        self._lines = 0
+        self._numbers = itertools.count()
         self._news, self._closed = threading.Event(), threading.Event()
         self._ending: tuple[Outcome, str | None] = ("done", None)
         self._thread = threading.Thread(target=self._deliver, daemon=True)
@@ -40,7 +41,7 @@ class Outbox:
         self._news.set()
 
     def note(self, text: str) -> None:
-        number, self._lines = self._lines, self._lines + 1
+        number = next(self._numbers)
         if number < MAX_LOG_LINES:
             self._items.append(LogLine(number=number, text=clip(text)))
 

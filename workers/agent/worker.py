@@ -16,6 +16,7 @@ from kernwatch.workers.sandbox import Sandbox
 log = logging.getLogger(__name__)
 
 CLAIM_S = 20
+REST_S = 5  # after a failure of its own, so that a sick worker does not use up the attempts that another could have
 IDLE_S = 3  # with nothing offered for this long, there is time for ceilings or for a look at a lost device
 
 
@@ -124,8 +125,11 @@ class Worker:
             self._link.send("POST", path, Finish(outcome="released"), Ack, self._draining)
             return
         try:
-            attempt.run(welcome.heartbeat_s)
+            outcome = attempt.run(welcome.heartbeat_s)
         finally:
             with self._changed:
                 self._attempts.remove(attempt)
                 self._changed.notify_all()
+        if outcome == "failed":
+            self._register()
+            self._draining.wait(REST_S)
