@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from pydantic_core import to_json
 
 from kernwatch.dashboard.assets import read_asset
@@ -19,6 +19,11 @@ from kernwatch.reports.outcome import headline
 def _embed(figure: Figure) -> Markup:
     """JSON that cannot end the script element that holds it."""
     return Markup(to_json(figure, inf_nan_mode="null").decode().replace("<", "\\u003c"))
+
+
+def _breakable(text: str) -> Markup:
+    """Lets a long name or list of settings wrap between its parts."""
+    return Markup(str(escape(text)).replace(",", ",<wbr>").replace("_", "_<wbr>"))
 
 
 def _count(number: int, noun: str, plural: str = "") -> str:
@@ -66,6 +71,7 @@ templates = Environment(
 )
 templates.filters.update(
     ago=_ago,
+    breakable=_breakable,
     bytes=units.format_bytes,
     change=units.format_change,
     counted=_count,

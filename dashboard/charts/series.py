@@ -29,7 +29,8 @@ def _numbers(column: "pd.Series[float]") -> list[float]:
 
 
 def _ticks(commits: list[str], count: int) -> dict[str, Any]:
-    places = sorted({round(place) for place in np.linspace(0, len(commits) - 1, count)})
+    """Each in the middle of an equal share of the commits, since a label at the very edge would be dropped."""
+    places = sorted({int((share + 0.5) * len(commits) / count) for share in range(count)})
     return {"tickvals": places, "ticktext": [plain(commits[place], 12) for place in places]}
 
 
@@ -165,7 +166,7 @@ def series_figure(
         "hoverdistance": 40,
         "showlegend": True,
         "legend": {"traceorder": "normal", "y": 1.02},
-        "xaxis": along | _ticks(commits, len(points) if len(points) <= 10 else 7),
+        "xaxis": along | _ticks(commits, 8),
         "yaxis": up,
         "yaxis2": {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
         "shapes": [_rule(at, "--unsure", "dot") for at in list(setups)[-_MAX_LABELS:]],

@@ -1,6 +1,6 @@
 """Alerts, their triage, and bisections."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import Form, Response
 from sqlalchemy import select
@@ -51,7 +51,7 @@ def alert_list(
     with visit.service.database.read() as session:
         page = alerts.list_alerts(session, project.id, Paging(cursor), state=states, group=group, order=order)
         bisections = [(each, find_series(session, project.id, each.series_id)) for each in session.scalars(latest)]
-    values = {"state": state, "group": group, "order": order, "bisections": bisections}
+    values: dict[str, Any] = {"state": state, "group": group, "order": order, "bisections": bisections}
     return visit.page("alerts.html", project, alerts=page, groups=by_commit(page.items), **values)
 
 

@@ -15,7 +15,8 @@ const shownParts = new Map([...document.querySelectorAll("[data-live]")].map((pa
 function replacePart(part, fresh) {
   const focused = part.contains(document.activeElement) && document.activeElement;
   if (focused && focused.matches("input, select")) return false;
-  const focusedFold = focused && focused.closest("details")?.id;
+  const focusedFold = focused && focused.matches("summary") && focused.parentElement.id;
+  const focusedLink = focused && focused.getAttribute("href");
   shownParts.set(part.id, fresh.innerHTML);
   for (const fold of part.querySelectorAll("details[id]")) {
     const twin = fresh.querySelector(`#${CSS.escape(fold.id)}`);
@@ -25,7 +26,8 @@ function replacePart(part, fresh) {
   for (const chart of part.querySelectorAll(".chart[data-drawn]")) Plotly.purge(chart);
   part.replaceChildren(...fresh.childNodes);
   charts.drawAll(part);
-  document.getElementById(focusedFold)?.firstElementChild.focus({ preventScroll: true });
+  if (focusedFold) document.getElementById(focusedFold)?.firstElementChild.focus({ preventScroll: true });
+  if (focusedLink) part.querySelector(`[href="${CSS.escape(focusedLink)}"]`)?.focus({ preventScroll: true });
   return true;
 }
 

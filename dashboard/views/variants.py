@@ -133,10 +133,12 @@ def _choices(ratios: dict[tuple[str, str], list[_Ratio]]) -> list[Choice]:
 
 def _ranks(ratios: list[_Ratio]) -> dict[str, str]:
     """A variant is `fastest` only when it beats every other; else it is `tied` with those that it does not beat."""
-    if len(ratios) < 2:
+    if not ratios:
         return {}
     best = min(ratios, key=lambda ratio: ratio.value)
     level = [ratio for ratio in ratios if ratio is best or _contrast(ratio, best)[1] != "faster"]
+    if len(level) == len(ratios):
+        return {}
     return {label(ratio.result.variant): "tied" if len(level) > 1 else "fastest" for ratio in level}
 
 

@@ -32,7 +32,7 @@ def test_a_variant_wins_only_when_it_beats_every_other():
 def test_noise_names_no_winner():
     results = variant_results({(1, "a"): 1, (4, "a"): 0.95}, width=0.1)
     variants = arrange_variants(Report(results=results), "saxpy")
-    assert ranks(variants, C) == ["tied", "tied"]
+    assert ranks(variants, C) == ["", ""]
     assert variants.choices[0].effects[C].verdict == "inconclusive"
 
 
