@@ -36,6 +36,9 @@ STEP_COST = 8.0
 MATURE = 80
 YOUNG_COST = 4.0
 """Added to a step's cost in a new series, and fading until it is mature: a few points can't show how it wanders."""
+SETTLED = 8
+HASTE_COST = 1.0
+"""Added for each point fewer than `SETTLED` after a step, since a series' end is looked at again on every commit."""
 WANDER_COST = 3.0
 """What wandering must add before it is believed."""
 TAIL = 0.05
@@ -237,19 +240,21 @@ def _outlast_wander(values: Floats, cuts: list[int]) -> list[int]:
     rows = np.vstack([basis @ moves, basis[np.array(cuts) - 1]])
     products = (rows * precisions[:, None]) @ rows.T
     floor = products[-1, 0, 0] * 1e-6 + 1e-300
-    step_cost = STEP_COST + YOUNG_COST * max(0, 1 - len(values) / MATURE)
+    lacking = np.maximum(0, SETTLED - (len(values) - np.array([0, *cuts])))
+    step_costs = STEP_COST + YOUNG_COST * max(0, 1 - len(values) / MATURE) + HASTE_COST * lacking
     base_cost = spread + WANDER_COST * (WANDER > 0)
 
-    def cost(unexplained: Floats, steps: int) -> Floats:
-        costs = len(moves) / 2 * np.log(np.maximum(unexplained, floor)) + (base_cost + steps * step_cost)[:, None]
-        least: Floats = costs.min(axis=0)
+    def cost(unexplained: Floats) -> Floats:
+        least: Floats = (len(moves) / 2 * np.log(np.maximum(unexplained, floor)) + base_cost[:, None]).min(axis=0)
         return least
 
     left, added = list(range(1, len(rows))), list[int]()
-    lowest, kept = cost(products[:, :1, 0], 0)[0], 0
+    lowest, kept, paid = cost(products[:, :1, 0])[0], 0, 0.0
     while left and len(added) - kept <= PATIENCE:
-        costs = cost(products[:, :1, 0] - products[:, 0, left] ** 2 / products[:, left, left], len(added) + 1)
+        unexplained = products[:, :1, 0] - products[:, 0, left] ** 2 / products[:, left, left]
+        costs = cost(unexplained) + paid + step_costs[left]
         row = left.pop(int(costs.argmin()))
+        paid += step_costs[row]
         added.append(cuts[row - 1])
         products = products - products[:, :, row, None] * products[:, None, row] / products[:, row, row, None, None]
         if costs.min() < lowest:
