@@ -10,7 +10,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import JSON, Connection, MetaData, Table, Text, cast, column, func, inspect, select, table, text
+from sqlalchemy import (
+    JSON,
+    Connection,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    cast,
+    column,
+    func,
+    inspect,
+    select,
+    table,
+    text,
+)
 from sqlalchemy.exc import DatabaseError
 
 from kernwatch.service.database import Database
@@ -114,9 +128,9 @@ def _copy(source: Connection, target: Connection, tables: list[Table]) -> int:
         # JSON goes as its text, which keeps the order of keys and tells a JSON null from a missing value.
         as_text = {field.name for field in each.columns if isinstance(field.type, JSON)}
         read = select(*(cast(field, Text).label(field.name) if field.name in as_text else field for field in each.c))
-        write = table(
-            each.name, *(column(field.name, None if field.name in as_text else field.type) for field in each.c)
-        )
+        # Left untyped, an integer escapes the cast to 32 bits that SQLite's INTEGER would earn it in PostgreSQL.
+        types = {field.name: None if isinstance(field.type, JSON | Integer) else field.type for field in each.c}
+        write = table(each.name, *(column(name, kind) for name, kind in types.items()))
         rows = source.execute(read.order_by(*each.primary_key), execution_options={"yield_per": ROWS_AT_ONCE})
         for batch in rows.mappings().partitions(ROWS_AT_ONCE):
             target.execute(write.insert(), [dict(row) for row in batch])
