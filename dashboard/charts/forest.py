@@ -67,8 +67,11 @@ def forest(results: list[Result]) -> Figure | None:
 
     placed: dict[str | None, list[Placed]] = defaultdict(list)
     for row, band in enumerate(bands.values()):
-        for position, result in enumerate(band):
-            placed[result.verdict].append((result, round(row + 0.72 * ((position + 0.5) / len(band) - 0.5), 3)))
+        # Spread apart from the unchanged ones, which would otherwise crowd the rest into the band's edge.
+        for same in (True, False):
+            group = [result for result in band if (result.verdict == "same") == same]
+            for position, result in enumerate(group):
+                placed[result.verdict].append((result, round(row + 0.8 * ((position + 0.5) / len(group) - 0.5), 3)))
 
     shown = [result for band in bands.values() for result in band]
     low, high = extent(shown)

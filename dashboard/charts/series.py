@@ -153,7 +153,7 @@ def series_figure(
     # Without a least span, the scatter of a flat series would fill the chart and look like change.
     centre = float(np.nan_to_num(level.median()))
     least = 0.02 * (1 + centre if index else abs(centre))
-    up: dict[str, Any] = {"fixedrange": True, "autorangeoptions": {"include": [centre - least, centre + least]}}
+    up: dict[str, Any] = {"autorangeoptions": {"include": [centre - least, centre + least]}}
     up |= (
         {"tickformat": "+.1~%", "labelalias": {"+0%": "0"}}
         if index

@@ -41,10 +41,12 @@ const charts = (() => {
     await loadPlotly();
     const figure = JSON.parse(element.nextElementSibling.textContent);
     const layout = coloured({ template, ...figure.layout, ...(narrow.matches && figure.narrow) });
-    const config = { displayModeBar: false, responsive: true, showTips: false, typesetMath: false };
+    const config = { displayModeBar: false, responsive: true, showTips: false, doubleClick: "reset", typesetMath: false };
     await Plotly.react(element, coloured(figure.data), layout, config);
     if ("drawn" in element.dataset) return;
-    element.on("plotly_click", ({ points }) => element.dispatchEvent(new CustomEvent("point", { bubbles: true, detail: points[0] })));
+    for (const name of ["plotly_click", "plotly_doubleclick", "plotly_relayout"]) {
+      element.on(name, (detail) => element.dispatchEvent(new CustomEvent(name.replace("plotly", "chart"), { bubbles: true, detail })));
+    }
     element.dataset.drawn = performance.now();
   }
 

@@ -31,10 +31,11 @@ function reveal(id) {
   return true;
 }
 
-document.addEventListener("point", ({ target, detail }) => {
-  if (!target.matches(".forest") || reveal(`result-${detail.customdata}`)) return;
+document.addEventListener("chart_click", ({ target, detail }) => {
+  const id = detail.points[0].customdata;
+  if (!target.matches(".forest") || reveal(`result-${id}`)) return;
   const page = target.closest("[data-results]").dataset.results;
-  if (page) location.assign(page + detail.customdata);
+  if (page) location.assign(page + id);
 });
 addEventListener("hashchange", () => reveal(location.hash.slice(1)));
 reveal(location.hash.slice(1));

@@ -35,11 +35,11 @@ def wait_for_charts(page):
     page.locator(".chart:not([data-drawn])").first.wait_for(state="detached")
 
 
-def point_at(page, marker):
+def point_at(page, marker, hover=""):
     """Moves the mouse onto a chart's marker, which itself takes no events, and returns where that is."""
     marker.scroll_into_view_if_needed()
     box = marker.bounding_box()
     position = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
     page.mouse.move(*position)
-    page.locator(".hovertext").first.wait_for()
+    page.locator(".hovertext", has_text=hover).first.wait_for()
     return position

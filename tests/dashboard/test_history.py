@@ -84,7 +84,8 @@ def test_two_picked_points_are_compared_and_bisected(live, lab, page):
         wait_for_charts(page)
         page.get_by_role("button", name="Pick two points").click()
         for place, sha in ((3, commits[2]), (0, lab.first)):
-            page.mouse.click(*point_at(page, line_markers(page).nth(place)))
+            page.wait_for_timeout(400)  # Any two clicks closer than this are a double click to plotly.
+            page.mouse.click(*point_at(page, line_markers(page).nth(place), sha[:10]))
             expect(page.get_by_label("Earlier commit")).to_have_value(sha[:10])
         page.get_by_role("button", name=action).click()
 
@@ -100,6 +101,25 @@ def test_two_picked_points_are_compared_and_bisected(live, lab, page):
     expect(page.locator("#bisection header .badge")).to_contain_text("running")
     lab.work()
     expect(page.locator("#bisection")).to_contain_text(f"{commits[1][:10]} is the first bad commit")
+
+
+def test_zooming_in_and_out_names_the_commits_in_view_and_stays_on_the_page(live, lab, page):
+    lab.store(unpaired([1000] * 80))
+    page.goto(f"{live.url}/projects/{lab.name}/series/{lab.items('/series')[0]['id']}")
+    wait_for_charts(page)
+    first_tick = page.locator(".xtick").first
+    expect(first_tick).to_have_text("c5")
+    end = point_at(page, line_markers(page).nth(47), "c47")
+    point_at(page, line_markers(page).nth(40), "c40")
+    page.mouse.down()
+    page.mouse.move(*end, steps=3)
+    page.mouse.up()
+    expect(first_tick).to_have_text("c40")
+    page.wait_for_timeout(400)
+    page.mouse.dblclick(end[0] - 20, end[1])
+    expect(first_tick).to_have_text("c4")
+    page.wait_for_timeout(600)
+    assert "/series/" in page.url
 
 
 def test_every_page_fits_a_phone_and_links_to_its_data(live, lab, page):
