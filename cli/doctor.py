@@ -26,8 +26,6 @@ def doctor(
         for line in (device.driver, device.compiler, *(_calibration(device) if calibrate else ())):
             if line:
                 typer.echo(f"{'':17}{line}")
-        if device.backend == "vulkan" and not device.compiler:
-            typer.echo(f"{'':17}runs only ready-made SPIR-V. Fix: sudo apt-get install glslang-tools")
     for missing in found.unavailable:
         typer.echo(f"{missing.backend:8}missing  {missing.reason}\n{'':17}Fix: {missing.fix}")
     try:

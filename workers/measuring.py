@@ -19,7 +19,7 @@ from kernwatch.workers.task import Options
 BUILD_TIMEOUT_S = 600
 OPEN_TIMEOUT_S = 120
 _FIRST_LAUNCH_GRACE_S = 20  # a driver may compile then, which is not the kernel's time
-_BLOCK_S = {"cpu": 0.006, "gpu": 0.002}
+_BLOCK_S = {"cpu": 0.006, "gpu": 0.001}
 _BLOCKS_ALONE = 3
 
 _ids = itertools.count()

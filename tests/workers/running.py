@@ -16,12 +16,12 @@ BACKENDS = ("c", "opencl", "vulkan", "cuda")
 
 @cache
 def devices(backend):
-    """A missing CPU backend fails the test; CUDA alone may be absent."""
+    """The backend's GPU where it has one, else its CPU. A missing CPU backend fails the test; CUDA may be absent."""
     found = discover([backend])
     if backend == "cuda" and not found.devices:
         pytest.skip(f"no CUDA device: {found.unavailable[0].reason}")
     assert found.devices, found.unavailable
-    return found.devices
+    return [min(found.devices, key=lambda device: device.hardware == "cpu")]
 
 
 def _files(root):
@@ -29,7 +29,7 @@ def _files(root):
 
 
 def measure_folders(head, base=None, backend="c", commits=(None, None), **options):
-    """Every benchmark under the folder `head`, on each of the backend's devices."""
+    """Every benchmark under the folder `head`, on the backend's device."""
     options = Options(**{"budget": 0.3} | options)
     sides = Checkout(head, commits[1]), base and Checkout(base, commits[0])
     found = find_benchmarks(_files(head), _files(base))

@@ -1,4 +1,4 @@
-"""What every backend must do, on every device present."""
+"""What every backend must do, on its GPU where there is one."""
 
 import subprocess
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from kernwatch.reports.models import BuildCost, Device
 from kernwatch.workers.backends import elf, host
-from kernwatch.workers.backends.interface import Built, Bytes, Driver, Image, Program, Region, Step, Unavailable
+from kernwatch.workers.backends.interface import Built, Bytes, Driver, Program, Region, Step, Unavailable
 from kernwatch.workers.channel import Failed
 from kernwatch.workers.messages import Launch, LocalMemory, Pointer, Recipe, Scalar
 
@@ -174,8 +174,8 @@ class CDriver(Driver):
     def copy(self, target: Bytes, source: Bytes) -> None:
         target[:] = source
 
-    def holds(self, memory: Bytes, image: Image) -> bool:
-        return not host.libc.memcmp(memory.ctypes.data, image.memory.ctypes.data, memory.size)
+    def equal(self, one: Bytes, other: Bytes) -> bool:
+        return not host.libc.memcmp(one.ctypes.data, other.ctypes.data, one.size)
 
     def load(self, steps: Sequence[Step], copies: Sequence[Mapping[str, Region]]) -> Program:
         return CProgram(self, steps, copies)

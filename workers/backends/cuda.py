@@ -18,7 +18,7 @@ from elftools.elf.elffile import ELFFile
 
 from kernwatch.reports.models import BuildCost, Device
 from kernwatch.workers.backends import host, nvrtc
-from kernwatch.workers.backends.interface import PAGE, Built, Bytes, Driver, Image, Program, Region, Step, Unavailable
+from kernwatch.workers.backends.interface import PAGE, Built, Bytes, Driver, Program, Region, Step, Unavailable
 from kernwatch.workers.channel import Failed
 from kernwatch.workers.messages import Launch, LocalMemory, Pointer, Recipe, Scalar
 
@@ -169,16 +169,16 @@ def _function(module: Any, name: str) -> Any:
 
 
 def _link_ptx(ptx: bytes) -> bytes:
-    log = ctypes.create_string_buffer(4096)
+    log = bytearray(4096)
     option = cu.CUjit_option
     options = [option.CU_JIT_ERROR_LOG_BUFFER, option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
-    state = _call(cu.cuLinkCreate, 2, options, [ctypes.addressof(log), len(log)])
+    state = _call(cu.cuLinkCreate, 2, options, [log, len(log)])
     try:
         kind = cu.CUjitInputType.CU_JIT_INPUT_PTX
         _call(cu.cuLinkAddData, state, kind, ptx + b"\0", len(ptx) + 1, b"kernel.ptx", 0, [], [])
         return ctypes.string_at(*_call(cu.cuLinkComplete, state))
     except Failed as error:
-        raise Failed("build_failed", log.value.decode(errors="replace") or str(error)) from None
+        raise Failed("build_failed", log.decode(errors="replace").strip("\0") or str(error)) from None
     finally:
         cu.cuLinkDestroy(state)
 
@@ -265,9 +265,8 @@ class CudaDriver(Driver):
     def copy(self, target: _Memory, source: _Memory) -> None:
         _call(cu.cuMemcpyDtoDAsync, target.address, source.address, source.nbytes, self.stream)
 
-    def holds(self, memory: _Memory, image: Image) -> bool:
-        """On the device: fetching a large buffer would take longer than timing it."""
-        words = memory.address, image.memory.address, memory.nbytes // 16, self.gate_address + 4
+    def equal(self, one: _Memory, other: _Memory) -> bool:
+        words = one.address, other.address, one.nbytes // 16, self.gate_address + 4
         arguments = _Arguments([word.to_bytes(8, "little") for word in words])
         self._differed.value = 0
         _call(cu.cuLaunchKernel, self._differs, 1024, 1, 1, 256, 1, 1, 0, self.stream, arguments.address, 0)

@@ -33,14 +33,6 @@ class Region:
 
 
 @dataclass(frozen=True)
-class Image:
-    """The whole contents of an allocation, guards included, on the host and on the device."""
-
-    host: Bytes
-    memory: Memory
-
-
-@dataclass(frozen=True)
 class Built:
     code: bytes
     """What makes this code itself: no paths, times or debug information."""
@@ -125,8 +117,9 @@ class Driver(ABC):
     @abstractmethod
     def copy(self, target: Memory, source: Memory) -> None: ...
 
-    def holds(self, memory: Memory, image: Image) -> bool:
-        return np.array_equal(self.read(memory).view(np.uint32), image.host.view(np.uint32))
+    @abstractmethod
+    def equal(self, one: Memory, other: Memory) -> bool:
+        """Best done on the device: fetching a large buffer takes longer than timing it."""
 
     @abstractmethod
     def load(self, steps: Sequence[Step], copies: Sequence[Mapping[str, Region]]) -> Program: ...

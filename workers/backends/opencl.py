@@ -8,6 +8,7 @@ import time
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import zip_longest
 from math import prod
 from pathlib import Path
@@ -24,6 +25,11 @@ from kernwatch.workers.messages import LocalMemory, Pointer, Recipe, Scalar
 
 _DEVICE_UUID_KHR = 0x106A
 _POCL_BUILD = re.compile(rb"(?s)poclbin.{1,40}?([A-P]{2}/[A-P]{30,})")  # its header names its cache folder
+_DIFFERS = """
+kernel void differs(global const int4 *a, global const int4 *b, global int *flag) {
+    if (any(a[get_global_id(0)] != b[get_global_id(0)])) *flag = 1;
+}
+"""
 
 warnings.simplefilter("ignore", cl.CompilerWarning)
 
@@ -238,6 +244,25 @@ class OpenCLDriver(Driver):
 
     def copy(self, target: Any, source: Any) -> None:
         cl.enqueue_copy(self.queue, target, source).wait()
+
+    def equal(self, one: Any, other: Any) -> bool:
+        if self.device.hardware == "cpu":
+            first, second = (
+                cl.enqueue_map_buffer(self.queue, memory, cl.map_flags.READ, 0, memory.size, np.uint8)[0]
+                for memory in (one, other)
+            )
+            with first.base, second.base:
+                return not host.libc.memcmp(first.ctypes.data, second.ctypes.data, first.size)
+        kernel, flag = self._differs
+        self.write(flag, np.zeros(4, np.uint8))
+        for index, memory in enumerate((one, other, flag)):
+            kernel.set_arg(index, memory)
+        cl.enqueue_nd_range_kernel(self.queue, kernel, (one.size // 16,), None)
+        return not self.read(flag).any()
+
+    @cached_property
+    def _differs(self) -> tuple[Any, Any]:
+        return cl.Kernel(cl.Program(self._context, _DIFFERS).build(cache_dir=False), "differs"), self.allocate(4)
 
     def load(self, steps: Sequence[Step], copies: Sequence[Mapping[str, Region]]) -> Program:
         return OpenCLProgram(self, steps, copies)

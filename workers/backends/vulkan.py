@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import kp
 import numpy as np
@@ -17,6 +16,7 @@ from kernwatch.reports.models import BuildCost, Device
 from kernwatch.workers.backends import host
 from kernwatch.workers.backends.interface import Built, Bytes, Driver, Program, Region, Step, Unavailable
 from kernwatch.workers.backends.spirv import Module
+from kernwatch.workers.backends.vulkan_memory import Buffer, DeviceBuffers, TwinnedBuffers
 from kernwatch.workers.channel import Failed
 from kernwatch.workers.messages import Launch, LocalMemory, Pointer, Recipe, Scalar
 
@@ -41,7 +41,8 @@ def _find() -> dict[Device, _Physical]:
         handles = vk.vkEnumeratePhysicalDevices(instance)
     except vk.VkError as error:
         raise Unavailable(f"no Vulkan driver works ({type(error).__name__})") from None
-    compiler = host.tool_version(_COMPILER) if shutil.which(_COMPILER) else ""
+    if not shutil.which(_COMPILER):
+        raise Unavailable(f"{_COMPILER} is not installed")
     found = {}
     for index, handle in enumerate(handles):
         driver = vk.VkPhysicalDeviceDriverProperties()
@@ -55,7 +56,7 @@ def _find() -> dict[Device, _Physical]:
             name=vk.ffi.string(properties.deviceName).decode(),
             hardware="cpu" if on_cpu else f"gpu-{bytes(identity.deviceUUID).hex()}",
             driver=b" ".join(map(vk.ffi.string, (driver.driverName, driver.driverInfo))).decode()[:150],
-            compiler=compiler,
+            compiler=host.tool_version(_COMPILER),
         )
         if limits.timestampComputeAndGraphics:
             sizes = list(limits.maxComputeWorkGroupCount), limits.maxStorageBufferRange, limits.maxPushConstantsSize
@@ -92,7 +93,7 @@ class VulkanProgram(Program):
                 raise Failed("unsupported", f"kp cannot bind {name!r} at an offset; pass an index instead")
         for step in steps:
             code, bindings, last_offset, _ = _load(step.folder)
-            tensors = [regions[arg.buffer].memory for arg in step.launch.args if isinstance(arg, Pointer)]
+            tensors = [regions[arg.buffer].memory.tensor for arg in step.launch.args if isinstance(arg, Pointer)]
             pushed, groups, limits = _push_constants(step.launch), [*step.launch.groups, 1, 1][:3], driver.physical
             if len(tensors) < bindings:
                 raise Failed("build_failed", f"the shader has {bindings} bindings, but args has {len(tensors)} buffers")
@@ -134,14 +135,20 @@ class VulkanDriver(Driver):
         self.physical = _find()[device]
         self.tick_ns = self.physical.tick_ns
         self.manager = kp.Manager(self.physical.index)
-        if self.manager.tensor_t(np.arange(4, dtype=np.uint32)).data().tolist() != [0, 1, 2, 3]:
-            raise Unavailable("kp was built with a pybind11 older than 2.13, and gives wrong data under NumPy 2")
+        self._buffers = TwinnedBuffers(self.manager)
+        if device.hardware != "cpu":
+            self._compile(
+                Recipe(source=str(Path(__file__).with_name("transfer.comp")), entry="main"), scratch / "own.spv"
+            )
+            self._buffers = DeviceBuffers(self.manager, (scratch / "own.spv").read_bytes())
 
     @classmethod
     def devices(cls) -> list[Device]:
-        devices = list(_find())
-        cls(devices[0], Path(), Path())
-        return devices
+        found = _find()
+        manager = kp.Manager(next(iter(found.values())).index)
+        if manager.tensor_t(np.arange(4, dtype=np.uint32)).data().tolist() != [0, 1, 2, 3]:
+            raise ModuleNotFoundError("kp was built with a pybind11 before 2.13, and gives wrong data under NumPy 2")
+        return list(found)
 
     def toolchain(self, recipe: Recipe) -> str:
         on_path = recipe.compiler and "/" not in recipe.compiler
@@ -178,8 +185,6 @@ class VulkanDriver(Driver):
 
     @staticmethod
     def _compile(recipe: Recipe, output: Path) -> None:
-        if not recipe.compiler and not shutil.which(_COMPILER):
-            raise Failed("unsupported", f"{_COMPILER} is not installed (Debian: apt-get install glslang-tools)")
         source, copy = host.read_source(recipe), output.with_name(Path(recipe.source).name)
         if "#include" in source and (version := re.search(r"(?m)^[ \t]*#[ \t]*version.*\n", source)):
             before, after = source[: version.end()], source[version.end() :]
@@ -203,27 +208,22 @@ class VulkanDriver(Driver):
     def sees_lengths(self, step: Step) -> bool:
         return _load(step.folder)[3]
 
-    def allocate(self, nbytes: int) -> Any:
+    def allocate(self, nbytes: int) -> Buffer:
         if nbytes > self.physical.max_buffer_bytes:
             raise Failed("unsupported", f"a buffer of {nbytes} bytes is over this device's limit")
-        return self.manager.tensor_t(np.zeros(nbytes // 4, np.uint32))
+        return self._buffers.allocate(nbytes)
 
-    def write(self, memory: Any, data: Bytes) -> None:
-        memory.data()[:] = data.view(np.uint32)
-        self._transfer(kp.OpTensorSyncDevice([memory]))
+    def write(self, memory: Buffer, data: Bytes) -> None:
+        self._buffers.write(memory, data)
 
-    def read(self, memory: Any) -> Bytes:
-        self._transfer(kp.OpTensorSyncLocal([memory]))
-        data: Bytes = memory.data().view(np.uint8)
-        return data
+    def read(self, memory: Buffer) -> Bytes:
+        return self._buffers.read(memory)
 
-    def copy(self, target: Any, source: Any) -> None:
-        self._transfer(kp.OpTensorCopy([source, target]))
+    def copy(self, target: Buffer, source: Buffer) -> None:
+        self._buffers.copy(target, source)
 
-    def _transfer(self, operation: Any) -> None:
-        sequence = self.manager.sequence()
-        sequence.eval(operation)
-        sequence.destroy()
+    def equal(self, one: Buffer, other: Buffer) -> bool:
+        return self._buffers.equal(one, other)
 
     def load(self, steps: Sequence[Step], copies: Sequence[Mapping[str, Region]]) -> Program:
         return VulkanProgram(self, steps, copies[0])

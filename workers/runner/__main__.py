@@ -12,7 +12,7 @@ from kernwatch.workers.backends import driver_class
 from kernwatch.workers.backends.interface import Unavailable
 from kernwatch.workers.channel import Failed, Pulse, serve
 from kernwatch.workers.runner.blocks import Blocks
-from kernwatch.workers.runner.buffers import POISONS, Buffers, steps
+from kernwatch.workers.runner.buffers import POISONS, Buffers, Memo, steps
 from kernwatch.workers.runner.builds import Builds
 
 _MAX_LISTING_LINES = 3000  # difflib's time grows with the square
@@ -22,14 +22,14 @@ class Runner:
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
         self._pulse = Pulse(scratch)
-        self._seen: set[tuple[int, str]] = set()
+        self._memo = Memo()
         self._blocks: Blocks | None = None
 
     def list_devices(self, request: m.ListDevices) -> m.Devices:
         try:
             return m.Devices(devices=driver_class(request.backend).devices())
         except ModuleNotFoundError as error:
-            return m.Devices(reason=f"the Python package {error.name} is not installed", needs_package=True)
+            return m.Devices(reason=f"{error.name} is not installed" if error.name else str(error), needs_package=True)
         except (Unavailable, ImportError, OSError) as error:
             return m.Devices(reason=clip(str(error)))
 
@@ -50,7 +50,7 @@ class Runner:
     def verify(self, request: m.Verify) -> m.Verified:
         self._blocks = None
         side = request.side
-        buffers = Buffers(self._driver, [side], self._seen)
+        buffers = Buffers(self._driver, [side], self._memo)
         buffers.allocate()
         buffers.reset(0)
         self._pulse.beat(0)
@@ -75,7 +75,7 @@ class Runner:
     def arrange(self, request: m.Arrange) -> m.Done:
         self._blocks = None
         if request.sides:
-            self._blocks = Blocks(self._driver, request, self._seen, self._pulse)
+            self._blocks = Blocks(self._driver, request, self._memo, self._pulse)
         return m.Done()
 
     def time_block(self, request: m.TimeBlock) -> m.Block:

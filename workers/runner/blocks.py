@@ -9,7 +9,7 @@ from kernwatch.workers.backends.host import last_level_cache_bytes
 from kernwatch.workers.backends.interface import Driver, Program
 from kernwatch.workers.channel import Pulse
 from kernwatch.workers.messages import Arrange, Block
-from kernwatch.workers.runner.buffers import Buffers, steps
+from kernwatch.workers.runner.buffers import Buffers, Memo, steps
 
 _MAX_COPIES = 32
 _ROTATION_BYTES = {"cpu": 512 << 10, "gpu": 16 << 20}  # small enough to stay in the second-level cache
@@ -20,9 +20,9 @@ _MAX_WARM_UP_S = 0.2
 
 
 class Blocks:
-    def __init__(self, driver: Driver, request: Arrange, seen: set[tuple[int, str]], pulse: Pulse) -> None:
+    def __init__(self, driver: Driver, request: Arrange, memo: Memo, pulse: Pulse) -> None:
         self._driver, self._sides, self._pulse = driver, request.sides, pulse
-        self._buffers = Buffers(driver, request.sides, seen)
+        self._buffers = Buffers(driver, request.sides, memo)
         on_cpu = driver.device.hardware == "cpu"
         self._max_batch, self._rotates = driver.max_batch, False
         self._flush = None
@@ -35,6 +35,7 @@ class Blocks:
         self._batch = self._max_batch  # until the warm-up has chosen
         self._steady = False
         self._overhead_s = 0.0
+        self._quick_blocks = 0 if on_cpu else 12  # a GPU is usually quiet enough to decide on a few pairs a block
 
     def time(self, least_s: float) -> Block:
         """Sampling lasts as long as setting the block up did, or `least_s` if that is longer."""
@@ -67,7 +68,8 @@ class Blocks:
             program.run(1)
             outputs.append(self._buffers.inspect(index))
             program.close()
-        if not first:
+        self._quick_blocks -= 1
+        if not first and self._quick_blocks <= 0:
             self._overhead_s = time.perf_counter() - start - sampling
         return Block(samples=samples, tick_ns=self._driver.tick_ns / self._batch, outputs=outputs)
 

@@ -3,11 +3,12 @@
 import hashlib
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from kernwatch.workers.backends.interface import PAGE, Bytes, Driver, Image, Memory, Region, Step
+from kernwatch.workers.backends.interface import PAGE, Bytes, Driver, Memory, Region, Step
 from kernwatch.workers.channel import Failed
 from kernwatch.workers.messages import Contents, Outputs, Side
 
@@ -17,6 +18,24 @@ POISONS = (0xFF, 0x5A)
 _OUTPUTS = ("output", "in_place")
 Slot = tuple[str, int]
 """One allocation: a name and a size."""
+
+
+@dataclass(frozen=True)
+class Image:
+    """The whole contents of an allocation, guards included, on the host and on the device."""
+
+    host: Bytes
+    memory: Memory
+
+
+@dataclass
+class Memo:
+    """What a runner keeps from one comparison to the next."""
+
+    checked: set[tuple[int, str]] = field(default_factory=set)
+    """The outputs that each side has had checked."""
+    images: dict[tuple[Slot, Contents, int], Image] = field(default_factory=dict)
+    """The starting contents used last time, which a case's next variant usually shares."""
 
 
 def steps(side: Side) -> list[Step]:
@@ -32,9 +51,8 @@ def _guard(name: str, poison: int) -> Bytes:
 class Buffers:
     """Each name has one allocation, sized for its largest user, and as many `copies` as a batch rotates over."""
 
-    def __init__(self, driver: Driver, sides: Sequence[Side], seen: set[tuple[int, str]]) -> None:
-        """`seen` remembers, across comparisons, the outputs that each side has had checked."""
-        self._driver, self._sides, self._seen = driver, sides, seen
+    def __init__(self, driver: Driver, sides: Sequence[Side], memo: Memo) -> None:
+        self._driver, self._sides, self._seen = driver, sides, memo.checked
         self._front = PAGE if driver.takes_offsets else 0
         exact = [any(map(driver.sees_lengths, steps(side))) for side in sides]
         ends: dict[str, int] = {}
@@ -53,7 +71,10 @@ class Buffers:
         self.in_place = {name for side in sides for name, c in side.buffers.items() if c.role == "in_place"}
         # What one side only reads must be put back wherever the other leaves anything else there.
         self._contested = {name for name in ends if len({side.buffers.get(name) for side in sides} - {None}) > 1}
-        self._images: dict[tuple[Slot, Contents, int], Image] = {}
+        wanted = {
+            (slots[name], side.buffers[name]) for side, slots in zip(sides, self._slots, strict=True) for name in slots
+        }
+        self._images = memo.images = {key: image for key, image in memo.images.items() if key[:2] in wanted}
         self._accepted: dict[tuple[int, str, int], Image] = {}
         self._copies: list[dict[Slot, Memory]] = []
 
@@ -90,7 +111,7 @@ class Buffers:
         for name, contents in side.buffers.items():
             memory, before = self._copies[0][self._slots[index][name]], self._image(index, name, poison)
             known = self._accepted.get((index, name, poison), before if contents.role == "input" else None)
-            if known is not None and self._driver.holds(memory, known):
+            if known is not None and self._driver.equal(memory, known.memory):
                 after = known.host
             else:
                 after = self._driver.read(memory).copy()
@@ -139,6 +160,7 @@ class Buffers:
 
     def _image(self, index: int, name: str, poison: int) -> Image:
         slot, contents = self._slots[index][name], self._sides[index].buffers[name]
+        poison = POISONS[0] if contents.role == "input" else poison
         key = slot, contents, poison
         if key not in self._images:
             data = np.tile(_guard(name, poison), -(-slot[1] // PAGE))[: slot[1]]
