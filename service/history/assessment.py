@@ -73,10 +73,8 @@ def _head(stretch: Stretch, values: list[float], findings: Sequence[Finding], hi
     }
 
 
-def assess(
-    stretch: Stretch, changed: range, cut: tuple[bool, bool], *, settled: Collection[int], higher_is_better: bool
-) -> Assessment:
-    """`changed` holds the positions with news, and `cut` says whether the series goes on before and after."""
+def assess(stretch: Stretch, changed: range, *, settled: Collection[int], higher_is_better: bool) -> Assessment:
+    """`changed` holds the positions with news."""
     readings = [reading for reading in stretch.readings if reading.value is not None]
     positions = [reading.position for reading in readings]
     values = [reading.value for reading in readings if reading.value is not None]
@@ -84,9 +82,9 @@ def assess(
     def position_at(index: int) -> int:
         return 0 if index <= 0 else positions[index] if index < len(positions) else 2**63
 
-    first = stretch.readings[0].position if cut[0] else 0
-    complete = range(first, stretch.readings[-1].position + 1 if cut[1] else 2**63)
-    trusted = range(position_at(EDGE * cut[0]), position_at(len(positions) - EDGE * cut[1]))
+    first = stretch.readings[0].position if stretch.cut_before else 0
+    complete = range(first, stretch.readings[-1].position + 1 if stretch.cut_after else 2**63)
+    trusted = range(position_at(EDGE * stretch.cut_before), position_at(len(positions) - EDGE * stretch.cut_after))
     since, until = (bisect_left(positions, position) for position in (changed.start, changed.stop))
 
     findings = paired_findings((link for link in stretch.links if link.base >= first), settled)
@@ -97,7 +95,7 @@ def assess(
         positions,
         revisable=range(position_at(since - REACH), position_at(until + REACH)),
         complete=complete,
-        head=_head(stretch, values, findings, higher_is_better) if values and not cut[1] else None,
+        head=_head(stretch, values, findings, higher_is_better) if values and not stretch.cut_after else None,
     )
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from sqlalchemy import JSON, func, literal, literal_column, select
 from sqlalchemy.orm import Session
 
 from kernwatch.reports.models import Backend, Cache, Value
@@ -35,6 +36,9 @@ BATCH = 4000
 MAX_OFF_BRANCH = 100
 SAMPLE_TYPE = "<f8"
 
+Key = tuple[int, int, int]
+
+_COLUMNS = "series_id", "position", "run", "low", "high", "timestamp", "value", "driver", "compiler", "status"
 _NO_VALUES: Mapping[str, Value] = {}
 
 
@@ -152,29 +156,26 @@ def _run(measurement: Measurement) -> int:
     return -1 - (int.from_bytes(hashlib.blake2b(content, digest_size=8).digest()) >> 2)
 
 
-def _insert(session: Session, fresh: dict[tuple[int, int, int], Measurement]) -> list[tuple[int, int, int]]:
+def _insert(session: Session, fresh: dict[Key, Measurement]) -> list[Key]:
     """Gives the keys that were not there before."""
-    names = "series_id", "position", "run", "low", "high", "timestamp", "value", "driver", "compiler", "status"
-    rows = [
-        dict(
-            zip(
-                names,
-                (*key, *quartiles(each.samples), each.timestamp, each.value, each.driver, each.compiler, "ok"),
-                strict=True,
-            )
-        )
-        for key, each in sorted(fresh.items(), key=lambda item: item[0])
-    ]
-    statement = insert(session, MeasurementRow.__table__).on_conflict_do_nothing()
-    key_columns = MeasurementRow.series_id, MeasurementRow.position, MeasurementRow.run
-    new = [(row[0], row[1], row[2]) for row in session.execute(statement.returning(*key_columns), rows)]
-    stored_at = now()
-    if samples := [
-        dict(
-            zip(names, key, strict=False), stored_at=stored_at, data=np.array(fresh[key].samples, SAMPLE_TYPE).tobytes()
-        )
-        for key in new
-        if len(fresh[key].samples)
-    ]:
-        session.execute(insert(session, ImportedSamples.__table__), samples)
+    rows = []
+    for key in sorted(fresh):
+        each = fresh[key]
+        values = *key, *quartiles(each.samples), each.timestamp, each.value, each.driver, each.compiler, "ok"
+        rows.append(dict(zip(_COLUMNS, values, strict=True)))
+    table = MeasurementRow.__table__
+    statement = insert(session, table).on_conflict_do_nothing()
+    if session.get_bind().dialect.name == "postgresql":
+        # One parameter instead of ten a row, which the driver would spend most of the import on.
+        records = func.json_populate_recordset(literal_column("NULL::measurements"), literal(rows, JSON))
+        statement = statement.from_select(_COLUMNS, select(records.table_valued(*_COLUMNS)))
+        answer = session.execute(statement.returning(*table.primary_key))
+    else:
+        answer = session.execute(statement.returning(*table.primary_key), rows)
+    new = [(row[0], row[1], row[2]) for row in answer]
+
+    sampled = {key: np.array(fresh[key].samples, SAMPLE_TYPE) for key in new if len(fresh[key].samples)}
+    if sampled:
+        samples = [dict(zip(_COLUMNS, key, strict=False), data=data.tobytes()) for key, data in sampled.items()]
+        session.execute(insert(session, ImportedSamples.__table__).values(stored_at=now()), samples)
     return new

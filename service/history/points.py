@@ -105,7 +105,7 @@ def get_series(session: Session, branch: Branch, series_id: int) -> SeriesView:
 def read_points(session: Session, branch: Branch, series_id: int, *, limit: int, before: int | None = None) -> Points:
     """The commits of the last `limit` measurements."""
     end = LAST_POSITION if before is None else before
-    stretch, more, _ = read_stretch(session, series_id, branch.id, end, end, margin=limit, last=end - 1)
+    stretch = read_stretch(session, series_id, branch.id, end, end, margin=limit, last=end - 1)
     if not stretch.readings:
         return Points([], None)
     positions = [reading.position for reading in stretch.readings]
@@ -129,4 +129,4 @@ def read_points(session: Session, branch: Branch, series_id: int, *, limit: int,
         Point._make((*commits[at], *each[1:5], *bands.get(at, no_band), each.job_id, marks.get(at, ())))
         for at, each in zip(positions, stretch.readings, strict=True)
     ]
-    return Points(items, positions[0] if more else None)
+    return Points(items, positions[0] if stretch.cut_before else None)

@@ -42,13 +42,13 @@ def _refresh(service: Service, project_id: int, series_ids: list[int]) -> set[in
         stale = session.scalars(select(Series).where(Series.id.in_(series_ids), Series.stale_at.is_not(None))).all()
         dismissed = select(Alert.series_id, Alert.position).where(Alert.series_id.in_(series_ids))
         settled = session.execute(dismissed.where(Alert.triage == "dismissed", Alert.kind == "creep")).all()
+        assessments = {
+            (series.id, branch.id): _assess(session, series, branch, {at for id, at in settled if id == series.id})
+            for series in stale
+            for branch in branches
+        }
     if not stale:
         return set()
-    assessments = {
-        (series.id, branch.id): _assess(service, series, branch, {at for id, at in settled if id == series.id})
-        for series in stale
-        for branch in branches
-    }
     with service.database.write() as session:
         lock_history(session, project_id)
         versions = set(session.execute(select(Series.id, Series.version).where(Series.id.in_(series_ids))).all())
@@ -64,14 +64,10 @@ def _refresh(service: Service, project_id: int, series_ids: list[int]) -> set[in
     return {series.id for series in stale} - {series.id for series in current}
 
 
-def _assess(service: Service, series: Series, branch: Branch, settled: set[int]) -> Assessment:
+def _assess(session: Session, series: Series, branch: Branch, settled: set[int]) -> Assessment:
     since, until = series.stale_since or 0, series.stale_until or 0
-    with service.database.read() as session:
-        stretch, *cut = read_stretch(session, series.id, branch.id, since, until, margin=MARGIN)
-    changed = range(since, until + 1)
-    return assess(
-        stretch, changed, (bool(cut[0]), bool(cut[1])), settled=settled, higher_is_better=series.higher_is_better
-    )
+    stretch = read_stretch(session, series.id, branch.id, since, until, margin=MARGIN)
+    return assess(stretch, range(since, until + 1), settled=settled, higher_is_better=series.higher_is_better)
 
 
 def _store_heads(session: Session, branch: Branch, found: Sequence[tuple[Series, Assessment]]) -> None:

@@ -1,7 +1,7 @@
 """A stretch of one series on one branch, read as one point per commit and the links between them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import itemgetter
 from statistics import median
@@ -44,6 +44,9 @@ class Stretch:
     links: list[Link]
     new_workloads: set[int]
     """Positions whose comparison found another problem being solved."""
+    cut_before: bool = False
+    cut_after: bool = False
+    """Whether the series may go on beyond that end."""
 
 
 def _bound(side: str) -> ColumnElement[int]:
@@ -75,12 +78,14 @@ _STRETCH = (
 
 def read_stretch(
     session: Session, series_id: int, branch_id: int, since: int, until: int, *, margin: int, last: int = LAST_POSITION
-) -> tuple[Stretch, bool, bool]:
-    """From `margin` measurements before `since` to as many after `until`, and whether more may lie before and after."""
+) -> Stretch:
+    """From `margin` measurements before `since` to as many after `until`, and none past `last`."""
     values = {"series": series_id, "branch": branch_id, "since": since, "until": until, "last": last}
     rows = session.connection().execute(_STRETCH, values | {"before": margin - 1, "after": margin - 1}).all()
     full = len(rows) >= margin
-    return gather(rows), full and rows[margin - 1][0] < since, full and rows[-margin][0] > until
+    return replace(
+        gather(rows), cut_before=full and rows[margin - 1][0] < since, cut_after=full and rows[-margin][0] > until
+    )
 
 
 def _combine(rows: Iterable[Sequence[Any]]) -> Reading:
