@@ -95,7 +95,8 @@ class Tally:
     acknowledged: dict = field(default_factory=dict)
     """Each result's first acknowledged time, which tells attempts apart."""
     started: asyncio.Queue = field(default_factory=asyncio.Queue)
-    killable: set = field(default_factory=set)
+    sending: set = field(default_factory=set)
+    """Workers that wait for an acknowledgement. Killing one would leave this tally unsure of what was stored."""
 
 
 async def work(replicas, token, tally, rng, task_s):
@@ -117,22 +118,18 @@ async def work(replicas, token, tally, rng, task_s):
             figures = {"time_ns": rng.uniform(1, 1e6), "samples_ns": SAMPLES, "base_samples_ns": SAMPLES}
             found = [result(task, case={"n": n}, **figures) for n in range(RESULTS_PER_TASK)]
 
-            tally.killable.add(asyncio.current_task())
             await link.call("POST", f"{attempt}/heartbeat", {"log": [{"number": 0, "text": "Building"}]})
-            await asyncio.sleep(rng.uniform(0, 2 * task_s))
-            # A worker killed while it waits for an answer would leave this tally unsure of what was stored.
-            tally.killable.discard(asyncio.current_task())
             for route, part in (("results", found[:2]), ("finish", found[2:])):
-                if not (await link.call("POST", f"{attempt}/{route}", Finish(results=part).model_dump())).is_success:
+                await asyncio.sleep(rng.uniform(0, task_s))
+                tally.sending.add(asyncio.current_task())
+                answer = await link.call("POST", f"{attempt}/{route}", Finish(results=part).model_dump())
+                tally.sending.discard(asyncio.current_task())
+                if not answer.is_success:
                     break
                 for each in part:
                     tally.acknowledged.setdefault((task.job, each.benchmark, each.case["n"]), each.time_ns)
-                if route == "finish":
-                    tally.finished[task.job, task.folders.path] += 1
-                else:
-                    tally.killable.add(asyncio.current_task())
-                    await asyncio.sleep(rng.uniform(0, task_s))
-                    tally.killable.discard(asyncio.current_task())
+            else:
+                tally.finished[task.job, task.folders.path] += 1
     finally:
         await link.http.aclose()
 
@@ -158,8 +155,8 @@ async def pick_up_times(admin, tally, count):
 async def kill_workers(workers, hire, tally, rng, kills, every_s):
     while True:
         await asyncio.sleep(rng.uniform(0, 2 * every_s))
-        if busy := [worker for worker in workers if worker in tally.killable]:
-            victim = rng.choice(busy)
+        if exposed := [worker for worker in workers if worker not in tally.sending]:
+            victim = rng.choice(exposed)
             victim.cancel()
             workers[workers.index(victim)] = hire()
             kills["workers"] += 1

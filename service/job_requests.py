@@ -53,13 +53,6 @@ class JobRequest(Request):
     def _null_is_empty(cls, value: Any) -> Any:
         return [] if value is None else value
 
-    @field_validator("options", mode="before")
-    @classmethod
-    def _known_options(cls, value: Any) -> Any:
-        if isinstance(value, dict) and (unknown := value.keys() - Options.model_fields.keys()):
-            raise ValueError(f"has no {min(unknown)[:50]!r}; it takes {', '.join(Options.model_fields)}")
-        return value
-
     def wants(self, device: Device) -> bool:
         if self.backends and device.backend not in self.backends:
             return False

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Literal
 
-from pydantic import Field, StringConstraints, field_validator
+from pydantic import Field, StringConstraints
 from sqlalchemy import delete, update
 
 from kernwatch.reports.models import Backend, clip
@@ -15,7 +15,7 @@ from kernwatch.service.errors import InvalidError, RepositoryError, UnavailableE
 from kernwatch.service.forges.contract import Forge, ForgeError, Unavailable
 from kernwatch.service.forges.github import connection as github
 from kernwatch.service.forges.github.payloads import REPOSITORY_PATTERN
-from kernwatch.service.job_requests import JobRequest, Names
+from kernwatch.service.job_requests import JobRequest, KnownOptions, Names
 from kernwatch.service.projects import Request
 from kernwatch.service.pulls.tables import Link
 from kernwatch.service.tables import Project, now
@@ -33,17 +33,12 @@ class LinkRequest(Request):
     backends: Annotated[list[Backend], Field(max_length=8)] = Field(default_factory=list)
     devices: Names = Field(default_factory=list)
     labels: Names = Field(default_factory=list)
-    options: Options = Field(default_factory=Options)
+    options: KnownOptions = Field(default_factory=Options)
     """These four are as for a job."""
     strict: bool = False
     """Also fail the status on undecided rows, and on anything that was not measured."""
     drafts: bool = False
     """Measure drafts without being asked."""
-
-    @field_validator("options", mode="before")
-    @classmethod
-    def _known_options(cls, value: object) -> object:
-        return JobRequest._known_options(value)
 
     def job_request(self, head: str, base: str) -> JobRequest:
         return JobRequest(head=head, base=base, **self.model_dump(include={"backends", "devices", "labels", "options"}))
