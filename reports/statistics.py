@@ -26,17 +26,21 @@ LOOKS = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 
 _FIRST_LOOK_SHARE = 0.16  # eight blocks cannot give a p-value under 2/256, which is 0.156 of ALPHA
 _CONFIRMING_BLOCKS = 8
+_UNDISTURBED = 0.01  # so that on a quiet machine every pair counts
 
 
 def block_estimate(base: Sequence[float], head: Sequence[float], tick: float = 0) -> float:
     """The mean log ratio of a block's pairs, less those that something disturbed.
 
-    A median alone would stick to zero under a coarse timer, so pairs within two ticks of it always count.
+    Noise only ever adds time, so the slower half of the pairs goes first, then those far from the median ratio. Both
+    rules treat the sides alike. Under a coarse timer they would leave only equal readings, so they allow two ticks.
     """
-    ratios = np.log(np.asarray(head, float) / np.asarray(base, float))
+    old, new = np.log(np.asarray(base, float)), np.log(np.asarray(head, float))
+    slack = 2.1 * tick / min(min(base), min(head))
+    quick = old + new <= np.median(old + new) + _UNDISTURBED + slack
+    ratios = (new - old)[quick]
     distance = np.abs(ratios - np.median(ratios))
-    reach = max(3 * float(np.median(distance)), 2.1 * tick / min(float(np.median(base)), float(np.median(head))))
-    return float(ratios[distance <= reach].mean())
+    return float(ratios[distance <= max(3 * float(np.median(distance)), slack)].mean())
 
 
 @lru_cache(maxsize=64)

@@ -62,20 +62,28 @@ def discover(backends: Sequence[Backend] = ()) -> Discovery:
                 answer = child.ask(m.ListDevices(backend=backend), m.Devices, OPEN_TIMEOUT_S)
             except ChildFailed as error:
                 answer = m.Devices(reason=str(error))
-            found.devices.extend(answer.devices)
+            found.devices.extend(map(_with_known_ceilings, answer.devices))
             if not answer.devices:
                 fix = (answer.needs_package and _PACKAGE_FIXES.get(backend)) or _DRIVER_FIXES[backend]
                 found.unavailable.append(Unavailable(backend, answer.reason, fix))
     return found
 
 
-def with_ceilings(device: Device, again: bool = False) -> Device:
-    """Measured once for each device and driver, then kept on the host."""
+def _ceilings_file(device: Device) -> Path:
     key = hashlib.sha256(device.model_dump_json(exclude={"ceilings"}).encode()).hexdigest()[:32]
-    path = HostSettings().cache_dir / "ceilings" / f"{key}.json"
-    if not again:
-        with suppress(OSError, ValueError):
-            return device.model_copy(update={"ceilings": Ceilings.model_validate_json(path.read_bytes())})
+    return HostSettings().cache_dir / "ceilings" / f"{key}.json"
+
+
+def _with_known_ceilings(device: Device) -> Device:
+    with suppress(OSError, ValueError):
+        return device.model_copy(update={"ceilings": Ceilings.model_validate_json(_ceilings_file(device).read_bytes())})
+    return device
+
+
+def with_ceilings(device: Device, again: bool = False) -> Device:
+    """Measured once for each device and driver, then kept on the host, where `discover` finds them."""
+    if not again and (known := _with_known_ceilings(device)).ceilings:
+        return known
 
     options = Options(cases=[f"size={device.hardware[:3]}"], budget=0.5)
     events = measure(Folders(head="ceilings"), Checkout(PROBES), None, [device], options)
@@ -94,6 +102,7 @@ def with_ceilings(device: Device, again: bool = False) -> Device:
         launch_floor_ns=results["empty"].time_ns if "empty" in results else None,
     )
     if results:
+        path = _ceilings_file(device)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(ceilings.model_dump_json())
     return device.model_copy(update={"ceilings": ceilings})

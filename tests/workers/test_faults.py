@@ -19,6 +19,7 @@ def test_a_fault_is_pinned_on_its_kernel(tmp_path):
         "hangs": "for (volatile int spin = 1; spin;);",
         "wrong the third time": f"{COUNT} if (calls != 3) {scale.STORE}",
         "stops writing while timed": f"{COUNT} if (calls < 6) {scale.STORE}",
+        "spoils its input once": f"{COUNT} {scale.STORE} if (calls == 6) x[i] = 0;",
         "crashes while timed": f"{COUNT} if (calls > 6) abort(); {scale.STORE}",
         "hangs while timed": f"{COUNT} for (volatile int spin = calls > 6; spin;); {scale.STORE}",
         "prints": f'if (i == 0) puts("Block {{}}"); {scale.STORE}',
@@ -32,6 +33,7 @@ def test_a_fault_is_pinned_on_its_kernel(tmp_path):
         "hangs": ("timed_out", "within 2 s"),
         "wrong the third time": ("wrong", "never written"),
         "stops writing while timed": ("wrong", "on a later call, y[0] was never written"),
+        "spoils its input once": ("wrong", "on a later call, it changed its input x"),
         "crashes while timed": ("crashed", "on a later call"),
         "hangs while timed": ("timed_out", "on a later call"),
     }

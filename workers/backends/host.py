@@ -6,6 +6,7 @@ import platform
 import re
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -46,7 +47,10 @@ def fenced_pages(nbytes: int) -> Bytes:
     """Fresh pages between two that fault when touched, so that a wild write cannot land in another buffer."""
     page = mmap.PAGESIZE
     inner = -(-nbytes // page) * page
-    mapping = mmap.mmap(-1, inner + 2 * page, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE)
+    mapping = mmap.mmap(-1, inner + 2 * page, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    if nbytes >= 4 << 20:  # as NumPy does
+        with suppress(OSError):
+            mapping.madvise(mmap.MADV_HUGEPAGE)
     whole = np.frombuffer(mapping, np.uint8)
     for fence in (0, page + inner):
         libc.mprotect(whole.ctypes.data + fence, page, 0)

@@ -63,6 +63,7 @@ class Runner:
             start = time.perf_counter_ns()
             program.run(1)
             walls.append(time.perf_counter_ns() - start)
+            buffers.require_shared_intact()
             outputs.append(buffers.inspect(0, poison))
 
         fresh = {one.folder: (one, step) for one, step in zip(side.artifacts, steps(side), strict=True) if one.fresh}

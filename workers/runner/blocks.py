@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from kernwatch.workers.backends.host import last_level_cache_bytes
 from kernwatch.workers.backends.interface import Driver, Program
-from kernwatch.workers.channel import Pulse
+from kernwatch.workers.channel import Failed, Pulse
 from kernwatch.workers.messages import Arrange, Block
 from kernwatch.workers.runner.buffers import Buffers, Memo, steps
 
@@ -34,6 +34,7 @@ class Blocks:
             self._max_batch, self._rotates = max(1, min(self._max_batch, _MAX_COPIES, fitting)), True
         self._batch = self._max_batch  # until the warm-up has chosen
         self._steady = False
+        self._watching = False  # a shared input was changed, and by which side is still to be seen
         self._overhead_s = 0.0
         self._quick_blocks = 0 if on_cpu else 12  # a GPU is usually quiet enough to decide on a few pairs a block
 
@@ -65,9 +66,16 @@ class Blocks:
         for index, program in enumerate(programs):
             self._pulse.beat(index)
             self._buffers.reset(index)
-            program.run(1)
+            self._run(program, 1)
             outputs.append(self._buffers.inspect(index))
             program.close()
+        try:
+            self._buffers.require_shared_intact()
+        except Failed:
+            if len(programs) == 1:
+                raise
+            self._watching = True
+            return self.time(least_s)
         self._quick_blocks -= 1
         if not first and self._quick_blocks <= 0:
             self._overhead_s = time.perf_counter() - start - sampling
@@ -79,7 +87,13 @@ class Blocks:
         if self._flush:
             self._driver.copy(*self._flush)
         # A launch within one tick reads as zero, and still took some time.
-        return max(programs[index].run(batch), self._driver.tick_ns / 2, 1) / batch
+        return max(self._run(programs[index], batch), self._driver.tick_ns / 2, 1) / batch
+
+    def _run(self, program: Program, batch: int) -> float:
+        elapsed = program.run(batch)
+        if self._watching:
+            self._buffers.require_shared_intact()
+        return elapsed
 
     def _warm_up(self, programs: Sequence[Program], order: Sequence[int]) -> None:
         """Until times stop falling, as clocks rise and caches fill. Both sides get the batch that suits the slower."""

@@ -71,6 +71,14 @@ class Buffers:
         self.in_place = {name for side in sides for name, c in side.buffers.items() if c.role == "in_place"}
         # What one side only reads must be put back wherever the other leaves anything else there.
         self._contested = {name for name in ends if len({side.buffers.get(name) for side in sides} - {None}) > 1}
+        self._shared = {
+            name
+            for name, contents in sides[0].buffers.items()
+            if contents.role == "input"
+            and name not in self._contested
+            and all(slots.get(name) == self._slots[0][name] for slots in self._slots)
+        }
+        """Inputs that are alike for all sides. They are often the bulk, and need placing and checking only once."""
         wanted = {
             (slots[name], side.buffers[name]) for side, slots in zip(sides, self._slots, strict=True) for name in slots
         }
@@ -88,6 +96,7 @@ class Buffers:
         rotated = [slot for slot in first if slot[0] in self.in_place]
         others = [first | {slot: self._driver.allocate(slot[1]) for slot in rotated} for _ in range(copies - 1)]
         self._copies = [first, *others]
+        self._restore(0, self._shared, [first], POISONS[0])
 
     def regions(self, index: int) -> list[dict[str, Region]]:
         buffers, slots = self._sides[index].buffers, self._slots[index]
@@ -97,18 +106,26 @@ class Buffers:
         ]
 
     def reset(self, index: int, poison: int = POISONS[0]) -> None:
-        """Declared inputs, poisoned outputs and whole guards."""
-        self._restore(index, self._slots[index], self._copies[:1], poison)
+        """Declared inputs, poisoned outputs and whole guards, apart from the shared inputs."""
+        self._restore(index, self._slots[index].keys() - self._shared, self._copies[:1], poison)
 
     def restore(self, index: int, copies: int) -> None:
         """What it takes for the next timed launches to see their declared inputs."""
         self._restore(index, self._contested - self.in_place, self._copies[:1], POISONS[0])
         self._restore(index, self.in_place, self._copies[:copies], POISONS[0])
 
+    def require_shared_intact(self) -> None:
+        for name in self._shared:
+            memory, before = self._copies[0][self._slots[0][name]], self._image(0, name, POISONS[0])
+            if not self._driver.equal(memory, before.memory):
+                self._require_untouched(name, self._sides[0].buffers[name], before.host, self._driver.read(memory))
+
     def inspect(self, index: int, poison: int = POISONS[0]) -> Outputs | None:
-        """After `reset` and one run: raises for a broken guard or input, and gives any outputs not seen before."""
+        """After `reset` and one run: raises for a broken guard or own input, and gives any outputs not seen before."""
         side, outputs, changed = self._sides[index], {}, False
         for name, contents in side.buffers.items():
+            if name in self._shared:
+                continue
             memory, before = self._copies[0][self._slots[index][name]], self._image(index, name, poison)
             known = self._accepted.get((index, name, poison), before if contents.role == "input" else None)
             if known is not None and self._driver.equal(memory, known.memory):
