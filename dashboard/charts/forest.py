@@ -100,7 +100,7 @@ def forest(results: list[Result]) -> Figure | None:
     return {
         "data": [trace for verdict in _SYMBOLS if verdict in placed for trace in _traces(verdict, placed[verdict])],
         "layout": {
-            "height": 76 + max(40 * len(bands), 72),
+            "height": 76 + max((56 if len(bands) <= 6 else 40) * len(bands), 72),
             "meta": {"shown": len(shown), "total": len(compared), "threshold": threshold},
             "xaxis": {
                 "range": [low - margin, high + margin],

@@ -25,6 +25,7 @@ class Noise(NamedTuple):
     """Medians over a device model's latest timed comparisons."""
 
     half_width: float
+    """Of the interval, relative to its middle, so that a large change does not count as noise."""
     detectable: float
     comparisons: int
 
@@ -44,7 +45,7 @@ def _noise(session: Session, caller: Caller, models: set[tuple[str, str]]) -> di
             .limit(RECENT_RESULTS)
         )
         figures = [
-            ((result.interval[1] - result.interval[0]) / 2, result.detectable)
+            ((result.interval[1] - result.interval[0]) / (2 + sum(result.interval)), result.detectable)
             for result in map(Result.model_validate_json, summaries)
             if result.interval and result.detectable
         ]

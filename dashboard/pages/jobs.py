@@ -1,19 +1,23 @@
 """The queue, a job with its comparison, and one result of it."""
 
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal
 
 from fastapi import Response
-from sqlalchemy import case, select
+from sqlalchemy import JSON, case, cast, func, select, type_coerce
 
 from kernwatch.dashboard.pages.results import SelectionDep
 from kernwatch.dashboard.pages.visit import ActionDep, Visit, VisitDep, address, page_router, redirect
 from kernwatch.dashboard.views.comparison import result_id
-from kernwatch.reports.models import Commit
+from kernwatch.reports.models import FAILURES, Commit
 from kernwatch.service import jobs
+from kernwatch.service.database import Database
 from kernwatch.service.errors import NotFoundError
 from kernwatch.service.paging import Page, Paging, RowId
 from kernwatch.service.results import read_report, read_results
-from kernwatch.service.tables import Job, LogRow, Project, Role, State, Task
+from kernwatch.service.tables import Job, LogRow, Project, ResultRow, Role, State, Task
 from kernwatch.service.views import JobView, job_views, task_views
 
 router = page_router()
@@ -31,6 +35,24 @@ def list_jobs(visit: Visit, project: Project | None, paging: Paging, state: str 
         return paging.page(job_views(session, rows), lambda view: view.id)
 
 
+@lru_cache(maxsize=4096)
+def _tally(database: Database, job_id: int) -> Counter[str]:
+    """Of a job that is done, and so never changes. The database counts, as parsing large reports would be slow."""
+    summary = (type_coerce if database.is_sqlite else cast)(ResultRow.summary, JSON)
+    kinds = summary["status"].as_string().label("status"), summary["verdict"].as_string().label("verdict")
+    tally: Counter[str] = Counter()
+    with database.read() as session:
+        counts = select(*kinds, func.count()).where(ResultRow.job_id == job_id).group_by("status", "verdict")
+        for status, verdict, count in session.execute(counts):
+            tally["failed" if status in FAILURES else verdict] += count
+    return tally
+
+
+def tallies(visit: Visit, views: Sequence[JobView]) -> dict[int, Counter[str]]:
+    """For each job that is done, how many of its results failed or have each verdict."""
+    return {view.id: _tally(visit.service.database, view.id) for view in views if view.state == "done"}
+
+
 def find_job(visit: Visit, job_id: int, role: Role = "read") -> tuple[Job, Project]:
     with visit.service.database.read() as session:
         job = jobs.find_job(session, job_id, visit.caller, role)
@@ -40,8 +62,8 @@ def find_job(visit: Visit, job_id: int, role: Role = "read") -> tuple[Job, Proje
 @router.get("/jobs")
 def queue(visit: VisitDep, project: str = "", state: State | Literal[""] = "", cursor: str | None = None) -> Response:
     chosen = visit.chosen_project(project)
-    page = list_jobs(visit, chosen, Paging(cursor, 50), state)
-    return visit.page("jobs.html", chosen, jobs=page, state=state)
+    page = list_jobs(visit, chosen, Paging(cursor, 25), state)
+    return visit.page("jobs.html", chosen, jobs=page, tallies=tallies(visit, page.items), state=state)
 
 
 @router.get("/jobs/{id}")

@@ -4,9 +4,9 @@ from fastapi import Response
 from sqlalchemy import func, select
 
 from kernwatch.dashboard.pages.alerts import points_around
-from kernwatch.dashboard.pages.jobs import list_jobs
+from kernwatch.dashboard.pages.jobs import list_jobs, tallies
 from kernwatch.dashboard.pages.visit import VisitDep, page_router, redirect
-from kernwatch.dashboard.views.history import by_commit, heat_map, sparkline
+from kernwatch.dashboard.views.history import by_commit, heat_map, one_per_cell, sparkline
 from kernwatch.service.history.alerts import list_alerts
 from kernwatch.service.history.commits import branches_of, find_branch
 from kernwatch.service.history.tables import Alert, Series, SeriesHead
@@ -48,26 +48,30 @@ def overview(name: str, visit: VisitDep, branch: str = "") -> Response:
         )
         counts = select(func.count(), func.count(Alert.position.distinct())).where(Alert.project_id == project.id)
         total, commits = session.execute(counts.where(Alert.branch_id == followed.id, *_REGRESSED)).one()
-        groups = by_commit(worst.items)[:GROUPS]
+        groups = [
+            (shown := one_per_cell(group)[:ALERTS_PER_GROUP], len(shown) < len(group))
+            for group in by_commit(worst.items)[:GROUPS]
+        ]
         sparklines = {
             alert.id: sparkline(points_around(session, project, alert, SPARKLINE_POINTS), alert)
-            for group in groups
-            for alert in group[:ALERTS_PER_GROUP]
+            for shown, _ in groups
+            for alert in shown
         }
         names = Series.id, Series.benchmark, Series.backend, Series.device
         heads = select(*names, SeriesHead.status, SeriesHead.recent_change, SeriesHead.recent_verdict)
         series = session.execute(heads.join_from(SeriesHead, Series).where(SeriesHead.branch_id == followed.id)).all()
         branches = branches_of(session, project.id)
+    jobs = list_jobs(visit, project, Paging(limit=5)).items
     return visit.page(
         "overview.html",
         project,
         branch=followed,
         branches=branches,
         groups=groups,
-        per_group=ALERTS_PER_GROUP,
         total=total,
         commits=commits,
         sparklines=sparklines,
         heat=heat_map(series),
-        jobs=list_jobs(visit, project, Paging(limit=5)).items,
+        jobs=jobs,
+        tallies=tallies(visit, jobs),
     )

@@ -44,8 +44,8 @@ class Comparison:
     results: list[Result]
     """Those that pass the filters, most important first."""
     sections: list[Section]
-    reach: float
-    """The change at either end of the rows' shared scale."""
+    scale: tuple[float, float]
+    """The changes at the ends of the rows' shared scale."""
 
 
 def device_label(result: Result) -> str:
@@ -100,4 +100,4 @@ def arrange(report: Report, filters: Filters) -> Comparison:
         grouped[section_name(result)].append(result)
     sections = [Section(name, SECTIONS[name], rows) for name, rows in grouped.items() if rows]
     devices = sorted(set(map(device_label, report.results)))
-    return Comparison(report, filters, devices, results, sections, reach=max(map(abs, extent(results))))
+    return Comparison(report, filters, devices, results, sections, extent(results))

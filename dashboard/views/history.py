@@ -24,6 +24,14 @@ def by_commit(alerts: Sequence[AlertView]) -> list[list[AlertView]]:
     return list(groups.values())
 
 
+def one_per_cell(alerts: Sequence[AlertView]) -> list[AlertView]:
+    """The first of each benchmark and device, so that one kernel's many cases do not hide the other devices."""
+    firsts: dict[tuple[str, str | None, str], AlertView] = {}
+    for alert in alerts:
+        firsts.setdefault((alert.benchmark, alert.backend, alert.device), alert)
+    return list(firsts.values())
+
+
 class HeatMap(NamedTuple):
     devices: list[tuple[str, str]]
     rows: dict[str, dict[tuple[str, str], Any]]

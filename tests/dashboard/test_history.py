@@ -43,6 +43,7 @@ def test_from_the_overview_to_an_acknowledged_alert(live, lab, page):
     expect(page.get_by_role("heading", level=1)).to_have_text("2 open regressions at 2 commits")
     expect(page.locator(".alert .toned")).to_contain_text(["+30.0%", "+5.0%"])
     expect(page.locator(".group").first).to_contain_text(MARKUP)
+    expect(page.locator("td.progress")).to_contain_text(["1 result", "1 slower", "1 slower", "1 result"])
     expect(page.locator(".heat .cell")).to_contain_text("+36.5%")
 
     page.locator(".alert a").first.press("Enter")
@@ -176,6 +177,7 @@ def test_a_failing_kernel_is_on_the_overview(lab, reader):
     overview = reader.get(f"/projects/{lab.name}").text
     assert "No open regressions, 1 kernel failing" in overview
     assert "build failed" in overview
+    assert "1 failed</span>" in overview
 
 
 def test_a_pull_requests_address_leads_to_its_job(live, lab, reader):
