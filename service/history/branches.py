@@ -3,7 +3,8 @@
 from typing import Annotated
 
 from pydantic import Field
-from sqlalchemy import delete, select, update
+from sqlalchemy import ColumnElement, delete, false, select, update
+from sqlalchemy.orm import Session
 
 from kernwatch.reports.models import Backend, clip
 from kernwatch.service.context import Service
@@ -51,7 +52,7 @@ class BranchSettings(Request):
 
 
 def settings_of(branch: Branch) -> BranchSettings:
-    return BranchSettings.model_validate({"poll": branch.poll} | (branch.settings or {}))
+    return BranchSettings.model_validate({"poll": bool(branch.poll)} | (branch.settings or {}))
 
 
 def sync_branches(service: Service, project: Project) -> list[Branch]:
@@ -118,7 +119,8 @@ def _new_commits(service: Service, mirror: Mirror, branch: Branch, tip: str) -> 
 
 def _move_tip(service: Service, mirror: Mirror, branch: Branch, tip: str) -> set[int]:
     """Gives the series whose points changed. Safe to repeat after a crash at any point."""
-    parent, commits = _new_commits(service, mirror, branch, tip)
+    kept, commits = _new_commits(service, mirror, branch, tip)
+    parent = kept
     mine = CommitRow.project_id == branch.project_id
     stale: set[int] = set()
     with service.database.write() as session:
@@ -132,12 +134,31 @@ def _move_tip(service: Service, mirror: Mirror, branch: Branch, tip: str) -> set
     for batch in batches(commits, 1000):
         with service.database.write() as session:
             lock_history(session, branch.project_id)
-            # Commits from another branch, from before a force-push or from an import bring measurements with them.
+            # Commits from another branch, from an import or from before a force-push bring measurements with them.
             seen = select(CommitRow.position).where(mine, CommitRow.sha.in_([commit.sha for commit in batch]))
-            if earlier := session.scalars(seen).all():
-                series = session.scalars(select(Series.id).where(Series.project_id == branch.project_id)).all()
-                mark_stale(session, series, min(parent, *earlier), LAST_POSITION)
-                stale.update(series)
+            if earlier := session.scalars(seen.where(~_shared(session, branch))).all():
+                stale |= _mark_all(session, branch, min(parent, *earlier))
             new = [NewCommit(commit.sha, commit.subject, commit.committed_at.timestamp()) for commit in batch]
             parent = add_commits(session, branch, new, in_git=True, parent=parent)[batch[-1].sha]
+    if not branch.is_default:
+        # The past that it shares with the default branch was assessed there, so only the end of that needs a look.
+        with service.database.write() as session:
+            lock_history(session, branch.project_id)
+            shared = select(CommitRow.position).where(mine, on_branch(branch.id, CommitRow.position))
+            fork = session.scalar(shared.where(_shared(session, branch)).order_by(CommitRow.position.desc()).limit(1))
+            if fork is not None and (branch.tip is None or fork > kept):
+                stale |= _mark_all(session, branch, fork)
     return stale
+
+
+def _shared(session: Session, branch: Branch) -> ColumnElement[bool]:
+    """Whether a commit is one that this branch has from the default branch."""
+    if branch.is_default:
+        return false()
+    return CommitRow.in_git & on_branch(default_branch(session, branch.project_id).id, CommitRow.position)
+
+
+def _mark_all(session: Session, branch: Branch, since: int) -> set[int]:
+    series_ids = set(session.scalars(select(Series.id).where(Series.project_id == branch.project_id)))
+    mark_stale(session, series_ids, since, LAST_POSITION)
+    return series_ids

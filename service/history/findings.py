@@ -59,6 +59,22 @@ def _bridged(link: Link, bases: dict[int, list[int]]) -> bool:
     return False
 
 
+def _cleared(link: Link, shift: float, inside: Sequence[Finding], onward: dict[int, list[Link]]) -> int:
+    """The last position that shorter links reach from its base without meeting the unexplained `shift`."""
+    levels = {link.base: 0.0}
+    open_ends = [link.base]
+    while open_ends:
+        for step in onward.get(open_ends.pop(), ()):
+            if step.head not in levels and step.head < link.head and step.verdict != "inconclusive":
+                levels[step.head] = levels[step.base] + step.shift
+                open_ends.append(step.head)
+    return max(
+        position
+        for position, level in levels.items()
+        if abs(level - sum(finding.shift for finding in inside if finding.head <= position)) <= abs(shift) / 3
+    )
+
+
 def paired_findings(links: Iterable[Link], settled: Collection[int] = ()) -> list[Finding]:
     """Blames each change on the shortest link that shows it.
 
@@ -67,7 +83,9 @@ def paired_findings(links: Iterable[Link], settled: Collection[int] = ()) -> lis
     """
     found: list[Finding] = []
     bases: dict[int, list[int]] = {}
+    onward: dict[int, list[Link]] = {}
     for link in _decisive(links):
+        onward.setdefault(link.base, []).append(link)
         bases.setdefault(link.head, []).append(link.base)
         flagged = link.verdict in ("slower", "faster")
         inside = found[bisect_right(found, link.base, key=lambda finding: finding.head) :]
@@ -80,7 +98,8 @@ def paired_findings(links: Iterable[Link], settled: Collection[int] = ()) -> lis
         if inside and abs(shift) <= link.threshold + slack:
             continue
         kind: Kind = "creep" if _bridged(link, bases) else "paired"
-        base = max([link.base, *(finding.head for finding in inside if finding.kind == "creep")])
+        base = link.base if kind == "creep" else _cleared(link, shift, inside, onward)
+        base = max([base, *(finding.head for finding in inside if finding.kind == "creep")])
         if inside and inside[-1].kind == kind == "creep" and inside[-1].shift * shift > 0 and base not in settled:
             earlier = found.pop()
             base, shift, variance = earlier.base, shift + earlier.shift, variance - earlier.variance

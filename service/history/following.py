@@ -2,8 +2,10 @@
 
 import hashlib
 import itertools
+import logging
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -13,15 +15,17 @@ from sqlalchemy.orm import Session
 
 from kernwatch.service.context import Service
 from kernwatch.service.durable import defer, durable
-from kernwatch.service.errors import InvalidError, TooLargeError
+from kernwatch.service.errors import ConflictError, InvalidError, TooLargeError
 from kernwatch.service.git import check_ref
 from kernwatch.service.history.branches import MAX_COMMITS, BranchSettings, settings_of, sync_branches
 from kernwatch.service.history.commits import batches, branches_of, commits_at, find_branch, lock_history
 from kernwatch.service.history.tables import Branch, BranchCommit, CommitRow
 from kernwatch.service.job_requests import JobRequest, Ref
-from kernwatch.service.jobs import submit_job
+from kernwatch.service.jobs import retry_job, submit_job
 from kernwatch.service.projects import Request
 from kernwatch.service.tables import Project
+
+logger = logging.getLogger(__name__)
 
 # Why a job was ordered: to compare with the commit before, with the pinned one, or with the last one that worked.
 Role = Literal["chain", "pin", "repair"]
@@ -87,7 +91,7 @@ def _order(
 def submit_orders(
     service: Service, branch_id: int, orders: list[Order], priority: int | None, benchmarks: Sequence[str] = ()
 ) -> None:
-    """A job that was ordered before, for any branch, is not ordered again."""
+    """A job that was ordered before, for any branch, is not ordered again; a backfill retries one that failed."""
     with service.database.read() as session:
         if (branch := session.get(Branch, branch_id)) is None:
             return
@@ -99,7 +103,14 @@ def submit_orders(
         request = JobRequest(head=head, base=base, **scope)
         request.idempotency_key = f"history-{hashlib.sha256(request.model_dump_json().encode()).hexdigest()}"
         request.priority = priority
-        submit_job(service, project, request, purpose="history", context={"branch": branch_id, "role": role})
+        try:
+            job = submit_job(service, project, request, purpose="history", context={"branch": branch_id, "role": role})
+        except (InvalidError, TooLargeError) as error:
+            logger.warning("Commit %s of project %s cannot be measured: %s", head, project.name, error)
+            continue
+        if priority == BACKFILL_PRIORITY and job.state in ("failed", "cancelled"):
+            with suppress(ConflictError):
+                retry_job(service, job.id)
 
 
 def measure_new_commits(service: Service, branch: Branch) -> None:

@@ -1,6 +1,7 @@
 """Storing measurements that were each taken alone, as other tools take them."""
 
 import hashlib
+import re
 import struct
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,7 +16,7 @@ from sqlalchemy.orm import Session
 from kernwatch.reports.models import Backend, Cache, Value
 from kernwatch.service.context import Service
 from kernwatch.service.database import insert
-from kernwatch.service.errors import InvalidError, RepositoryError
+from kernwatch.service.errors import InvalidError, RepositoryError, UnavailableError
 from kernwatch.service.git import check_ref
 from kernwatch.service.history.branches import sync_branches
 from kernwatch.service.history.commits import (
@@ -39,6 +40,8 @@ SAMPLE_TYPE = "<f8"
 Key = tuple[int, int, int]
 
 _COLUMNS = "series_id", "position", "run", "low", "high", "timestamp", "value", "driver", "compiler", "status"
+# A build number such as 4711 would often be the start of some hash.
+_TOO_SHORT = re.compile(r"[0-9a-fA-F]{1,6}")
 _NO_VALUES: Mapping[str, Value] = {}
 
 
@@ -82,7 +85,7 @@ def store_unpaired(service: Service, project: Project, measurements: Iterable[Me
     """Stores those that are new, in short transactions, and then updates the alerts."""
     if project.repository is not None:
         # Without the repository the commits are placed by their timestamps, and git moves them once it is back.
-        with suppress(RepositoryError):
+        with suppress(RepositoryError, UnavailableError):
             sync_branches(service, project)
     stored = Stored()
     touched: set[int] = set()
@@ -97,7 +100,8 @@ def _in_git(service: Service, project: Project, names: Iterable[str]) -> dict[st
     refs = []
     for name in names if project.repository is not None else ():
         with suppress(InvalidError):
-            refs.append(check_ref(name))
+            if not _TOO_SHORT.fullmatch(name):
+                refs.append(check_ref(name))
     if not refs:
         return {}
     asked = "".join(f"{ref}^{{commit}}\n" for ref in refs).encode()

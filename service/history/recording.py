@@ -11,13 +11,14 @@ from kernwatch.reports.models import Result
 from kernwatch.service.context import Service
 from kernwatch.service.database import insert
 from kernwatch.service.durable import defer, durable
-from kernwatch.service.history.bisection import advance, bisect_alerts
+from kernwatch.service.history.bisection import bisect_alerts
 from kernwatch.service.history.branches import settings_of, sync_branches
 from kernwatch.service.history.commits import batches, branches_of, commits_at, lock_history, on_branch
 from kernwatch.service.history.findings import DEFAULT_THRESHOLD
 from kernwatch.service.history.following import submit_orders
 from kernwatch.service.history.index import shift_of, variance_of
 from kernwatch.service.history.ingest import quartiles
+from kernwatch.service.history.probing import advance
 from kernwatch.service.history.refresh import refresh
 from kernwatch.service.history.series import Identity, ensure_series, mark_stale
 from kernwatch.service.history.tables import BASE_RUN, Branch, CommitRow, MeasurementRow
@@ -136,7 +137,7 @@ def _base_side(result: Result) -> dict[str, Any] | None:
     if result.base_status != "ok" or result.base_time_ns is None:
         return None
     low, high = quartiles(result.base_samples_ns)
-    workload = "other" if result.verdict == "workload_changed" else result.workload
+    workload = None if result.verdict == "workload_changed" else result.workload
     return {"status": "ok", "value": result.base_time_ns, "low": low, "high": high, "workload": workload}
 
 

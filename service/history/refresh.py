@@ -113,7 +113,10 @@ def _reconcile(session: Session, branch: Branch, series: Series, assessment: Ass
             alerts.append(alert)
         if (alert.base_position, alert.position) != (finding.base, finding.head):
             span = BranchCommit.branch_id == branch.id, BranchCommit.position.between(finding.base + 1, finding.head)
-            alert.commits = session.execute(select(func.count()).where(*span)).scalar_one()
+            commits = session.execute(select(func.count()).where(*span)).scalar_one()
+            if known and known.commits > 1 == commits:
+                alert.announced = False  # Now there is a commit to name.
+            alert.commits = commits
         alert.kind, alert.base_position, alert.position, alert.shift = finding[:4]
         alert.variance, alert.threshold, alert.job_id = finding[4:]
         alert.ended = False

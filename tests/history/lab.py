@@ -1,10 +1,15 @@
 """A real service and repository, with a simulated worker that reports the time which each commit was given."""
 
+import pytest
+
 from kernwatch.service.history.ingest import Measurement, store_unpaired
 from tests.repositories import Repository, scale_benchmark
 from tests.service.simulated import result
 
 BROKEN = None
+
+# For tests of many jobs, whose SQL other tests run on both databases.
+one_database = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
 
 
 class Lab:

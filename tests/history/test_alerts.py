@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from kernwatch.service.history.polling import poll
-from tests.history.lab import unpaired
+from tests.history.lab import one_database, unpaired
 
 
 def test_alerts_at_one_commit_are_triaged_together_and_close_when_the_time_comes_back(lab):
@@ -33,6 +33,7 @@ def test_a_dismissed_alert_does_not_return_and_hides_no_other(lab):
     assert (reopened["state"], reopened["note"]) == ("open", "Worth it")
 
 
+@one_database
 def test_a_paired_run_settles_an_alert_from_unpaired_results(lab):
     line = [lab.first, *lab.commits([1000] * 19)]
     for at, commit in enumerate(line):

@@ -1,9 +1,10 @@
 import pytest
 
-from kernwatch.service.history.bisection import advance
-from tests.history.lab import BROKEN, unpaired
+from kernwatch.service.history.probing import advance
+from tests.history.lab import BROKEN, one_database, unpaired
 
 
+@one_database
 def test_an_alert_over_64_commits_is_bisected_by_itself(lab):
     lab.cases = [1, 2]
     line = [lab.first, *lab.commits([1000] * 36 + [1050] * 28)]
@@ -16,6 +17,13 @@ def test_an_alert_over_64_commits_is_bisected_by_itself(lab):
     assert lab.alerts("base", "commit", "commits", "state") == [(line[36], line[37], 1, "open")] * 2
 
 
+def test_two_regressions_in_one_range_are_both_found(lab):
+    line = [lab.first, *lab.commits([1000, 1100, 1100, 1100, 1100, 1210, 1210, 1210])]
+    lab.run(lab.first, line[8])
+    assert {bisection["first_bad"] for bisection in lab.items("/bisections")} == {line[2], line[6]}
+    assert sorted(lab.alerts("commit", "commits")) == sorted([(line[2], 1), (line[6], 1)])
+
+
 def request(lab, line):
     lab.run(None, lab.first)
     body = {"series_id": lab.items("/series")[0]["id"], "good": line[0], "bad": "main"}
@@ -24,6 +32,7 @@ def request(lab, line):
     return started["id"]
 
 
+@one_database
 @pytest.mark.parametrize(
     ("times", "state", "ends"),
     [

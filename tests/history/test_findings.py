@@ -30,13 +30,20 @@ def test_a_step_is_blamed_once_on_the_shortest_link():
 def test_a_change_over_unmeasured_commits_narrows_as_they_are_measured():
     links = [link(0, 64, 0.05)]
     assert summary(paired_findings(links)) == [("paired", 0, 64, 0.05)]
-    links += [link(0, 32, 0), link(32, 48, 0.05)]
+    links += [link(0, 32, 0), link(32, 60, 0, sigma=0.05)]
+    assert summary(paired_findings(links)) == [("paired", 32, 64, 0.05)]
+    links += [link(32, 48, 0.05)]
     assert summary(paired_findings(links)) == [("paired", 32, 48, 0.05)]
 
 
 def test_a_second_regression_in_a_bisected_range_stays_on_record():
     found = paired_findings([link(0, 64, 0.21), link(9, 10, 0.1)])
     assert summary(found) == [("paired", 9, 10, 0.1), ("paired", 0, 64, 0.1)]
+
+
+def test_creep_is_not_blamed_on_the_one_commit_that_was_not_measured():
+    found = paired_findings([*chain([0.004] * 19), link(0, 20, 1.004**20 - 1)])
+    assert [finding.head - finding.base > 10 for finding in found] == [True]
 
 
 CREEP = [*chain([0.004] * 20), link(0, 10, 1.004**10 - 1), link(0, 20, 1.004**20 - 1)]

@@ -8,7 +8,7 @@ from kernwatch.service.history.polling import poll
 from kernwatch.service.history.recording import job_finished
 from kernwatch.service.job_requests import JobRequest
 from kernwatch.service.jobs import submit_job
-from tests.history.lab import BROKEN
+from tests.history.lab import BROKEN, one_database
 from tests.service.simulated import CPU
 
 
@@ -128,6 +128,7 @@ def test_the_index_ignores_drift_and_marks_say_what_else_changed(lab):
     assert lab.items("/alerts") == []
 
 
+@one_database
 def test_twenty_commits_of_0_4_percent_raise_one_alert(lab):
     lab.follow()
     line = lab.commits([1000 * 1.004**step for step in range(1, 21)])
@@ -156,6 +157,12 @@ def test_a_backfill_measures_a_range_after_other_work(lab):
     assert lab.work() == [(None, line[1]), *spans]
     lab.call("POST", "/backfills", {"base": lab.first, "every": 2})
     assert lab.work() == []
+
+    lab.call("POST", "/backfills", {"base": line[0], "head": line[1]})
+    lab.live.settle()
+    lab.live.api.post(f"/jobs/{lab.items('/jobs', state='queued')[0]['id']}/cancel").raise_for_status()
+    lab.call("POST", "/backfills", {"base": line[0], "head": line[1]})
+    assert lab.work() == [(line[0], line[1])]
     assert "older commit" in lab.refusal("POST", "/backfills", {"base": line[3], "head": line[1]})
     assert "no branch 'nope'" in lab.refusal("PUT", "/branches/nope", {})
 
