@@ -64,11 +64,11 @@ def _environment(folder: Path, sandboxed: bool) -> dict[str, str]:
         for name, value in os.environ.items()
         if not _SECRET_VARIABLES.fullmatch(name) and (not sandboxed or _SANDBOX_VARIABLES.fullmatch(name))
     }
-    # Drivers' caches would falsify build times. Those that start empty in each process make its later loads quick.
+    # Drivers' caches would falsify build times, so they start empty in each process. Its later loads are then quick.
     return environment | {
         "PYOPENCL_NO_CACHE": "1",
-        "CUDA_CACHE_DISABLE": "1",
-        "__GL_SHADER_DISK_CACHE": "0",
+        "CUDA_CACHE_PATH": str(folder / "cuda"),
+        "__GL_SHADER_DISK_CACHE_PATH": str(folder),
         "POCL_CACHE_DIR": str(folder / "pocl"),
         "MESA_SHADER_CACHE_DIR": str(folder / "mesa"),
         "LD_LIBRARY_PATH": os.pathsep.join(filter(None, [str(folder), environment.get("LD_LIBRARY_PATH")])),

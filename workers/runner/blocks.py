@@ -77,8 +77,8 @@ class Blocks:
             self._watching = True
             return self.time(least_s)
         self._quick_blocks -= 1
-        if not first and self._quick_blocks <= 0:
-            self._overhead_s = time.perf_counter() - start - sampling
+        if not first:
+            self._overhead_s = (time.perf_counter() - start - sampling) / (5 if self._quick_blocks > 0 else 1)
         return Block(samples=samples, tick_ns=self._driver.tick_ns / self._batch, outputs=outputs)
 
     def _sample(self, programs: Sequence[Program], index: int, batch: int) -> float:
