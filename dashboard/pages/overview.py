@@ -28,7 +28,7 @@ def projects_page(visit: VisitDep) -> Response:
         return redirect(f"/projects/{projects[0].name}")
     counts = select(Alert.project_id, func.count()).where(*_REGRESSED).group_by(Alert.project_id)
     with visit.service.database.read() as session:
-        regressions = dict(session.execute(counts).tuples().all())
+        regressions = dict(session.execute(counts).all())
     return visit.page("projects.html", None, projects=projects, regressions=regressions)
 
 

@@ -31,7 +31,7 @@ def variants_page(
             .where(ResultRow.job_id.in_(recent))
             .group_by(ResultRow.benchmark)
         )
-        latest = dict(sorted(rows.tuples().all()))
+        latest = dict(sorted(rows.all()))
         if job and not recent:
             raise NotFoundError(f"Project {name!r} has no job {job} that compares variants.")
         benchmark = benchmark or next(iter(latest), "")

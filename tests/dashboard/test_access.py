@@ -2,6 +2,8 @@ import re
 
 import pytest
 
+from tests.history.lab import Lab
+
 
 def sign_in(reader, token):
     """The key that this session's forms carry."""
@@ -64,6 +66,24 @@ def test_a_refused_job_form_keeps_what_was_typed_and_a_repeated_one_starts_one_j
     assert first == second
     options = live.api.get(first).json()["options"]
     assert (options["cases"], options["benchmarks"]) == (["m=4,k=8", "m=2"], ["scale", "other*"])
+
+
+def test_an_alert_on_another_branch_is_bisected_and_the_bisection_cancelled(live, reader, tmp_path):
+    lab = Lab(live, tmp_path / "lab")
+    lab.repository.git("checkout", "--quiet", "-b", "next")
+    tip = lab.commits([1000, 1500, 1500])[-1]
+    lab.repository.git("checkout", "--quiet", "main")
+    lab.follow("next", poll=False, bisect=False)
+    lab.run(lab.first, tip)
+    root = f"/projects/{lab.name}"
+    assert "+50.0%" in reader.get(root, params={"branch": "next"}).text
+    assert "+50.0%" not in reader.get(root).text
+
+    path = f"{root}/alerts/{lab.items('/alerts')[0]['id']}/bisect"
+    assert reader.post(path, data={"form_key": sign_in(reader, live.token("read"))}).status_code == 403
+    form = {"form_key": sign_in(reader, live.token("submit"))}
+    bisection = reader.post(path, data=form).raise_for_status().url.path
+    assert "Cancelled on request." in reader.post(f"{bisection}/cancel", data=form).text
 
 
 def test_signing_in_is_refused_with_a_reason(live, reader):

@@ -75,5 +75,5 @@ def test_an_empty_report_says_what_to_do():
 
 
 def test_it_needs_no_part_of_the_service():
-    code = "import sys, kernwatch.dashboard.standalone; print({'fastapi', 'sqlalchemy', 'scipy'} & set(sys.modules))"
+    code = "import sys, kernwatch.dashboard.standalone; print({'fastapi', 'sqlalchemy', 'pandas'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
