@@ -27,7 +27,7 @@ def restore(
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="From `kernwatch backup`.")],
     data: Data = DEFAULT_DATA,
 ) -> None:
-    """Fill a new database, SQLite or PostgreSQL, from a backup of either."""
+    """Fill a new database from a backup. Either may be SQLite or PostgreSQL."""
     with service_errors():
         from kernwatch.service.backup import restore
         from kernwatch.service.settings import Settings

@@ -35,7 +35,7 @@ def comment(
     ] = 300,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the comment instead of posting it.")] = False,
 ) -> None:
-    """Post or update a pull request's comment, using GITHUB_TOKEN and GITHUB_API_URL."""
+    """Post or update a pull request's comment. Uses GITHUB_TOKEN and GITHUB_API_URL."""
     from kernwatch.reports.markdown import render_comment
     from kernwatch.service.forges.contract import KEY_PATTERN, Forbidden, ForgeError, Missing, Unavailable, retry_delay
 

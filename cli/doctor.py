@@ -16,7 +16,7 @@ def doctor(
         bool, typer.Option("--calibrate", help="Also measure each device's ceilings and noise, in about 20 s each.")
     ] = False,
 ) -> None:
-    """List this host's devices, and say how to fix each backend that has none."""
+    """List this host's devices, and how to fix a missing backend."""
     from kernwatch.workers.devices import discover
     from kernwatch.workers.sandbox import Sandbox, SandboxUnavailable
 

@@ -80,4 +80,4 @@ def init(
         refuse(f"cannot write {error.filename}: {error.strerror}")
     typer.echo(f"Wrote {', '.join(texts)} in {folder}. Next:\n")
     typer.echo(f"  kernwatch run {shlex.quote(str(folder))}    # every variant against the first")
-    typer.echo("  kernwatch compare HEAD    # once it is committed and you have edited the kernel")
+    typer.echo("  kernwatch compare HEAD    # after a commit, and an edit to the kernel")

@@ -1,7 +1,6 @@
 """`kernwatch submit` and `kernwatch job`."""
 
 import json
-import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -80,6 +79,8 @@ def submit(
         created = call(
             client, "POST", f"/projects/{quote(project, safe='')}/jobs", content=content, headers=headers
         ).json()
+        page = client.base_url.join(f"../../jobs/{created['id']}")
+        typer.echo(f"Job {created['id']} is at {page}", err=True)
         if wait:
             _conclude(client, created["id"], as_json, strict)
         elif created["message"]:
@@ -122,11 +123,9 @@ def _change(id: int, action: str, server: str | None, data: Path) -> None:
 
 
 def _conclude(client: "httpx.Client", id: int, as_json: bool, strict: bool) -> NoReturn:
-    from rich.console import Console
-
+    from kernwatch.cli.printing import print_report
     from kernwatch.reports.models import Report
     from kernwatch.reports.outcome import exit_code
-    from kernwatch.reports.terminal import render
 
     try:
         ended = _follow(client, id)
@@ -138,8 +137,7 @@ def _conclude(client: "httpx.Client", id: int, as_json: bool, strict: bool) -> N
     if as_json:
         typer.echo(answer.text)
     else:
-        console = Console(width=None if sys.stdout.isatty() else 160)
-        console.print(render(report, console.width))
+        print_report(report)
     status = exit_code(report, strict=strict)
     if ended["state"] != "done":
         typer.echo(f"kernwatch: job {id} ended as {ended['state']}: {ended['message']}", err=True)

@@ -1,5 +1,7 @@
 """The list of commands. Each module imports its heavy parts inside its function, which keeps `--help` quick."""
 
+from typing import Annotated
+
 import typer
 
 from kernwatch.cli.administration import project, token
@@ -21,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(demo)
+app.command(short_help="Watch a service judge a few commits to the bundled kernels.")(demo)
 app.command()(init)
 app.command()(run)
 app.command()(compare)
@@ -37,6 +39,21 @@ app.command("import")(import_)
 app.command()(export)
 app.command()(backup)
 app.command()(restore)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"kernwatch {version('kernwatch')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

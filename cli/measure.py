@@ -1,5 +1,6 @@
 """`kernwatch run` and `kernwatch compare`."""
 
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from kernwatch.cli.errors import refuse
+from kernwatch.cli.errors import refuse, refuse_without
 
 if TYPE_CHECKING:
     from kernwatch.reports.models import Report
@@ -108,9 +109,8 @@ def compare(
 
 
 def _report(measure: Callable[["Request"], "Report"], flags: dict[str, Any]) -> None:
-    from rich.console import Console
-
-    from kernwatch.reports import outcome, terminal
+    from kernwatch.cli.printing import print_report
+    from kernwatch.reports import outcome
 
     if flags["json"] and flags["markdown"]:
         refuse("--json and --markdown both want standard output: choose one")
@@ -123,8 +123,7 @@ def _report(measure: Callable[["Request"], "Report"], flags: dict[str, Any]) -> 
 
         print(render_comment(report))
     else:
-        console = Console(width=None if sys.stdout.isatty() else 160)
-        console.print(terminal.render(report, console.width, flags["diff"]))
+        print_report(report, flags["diff"])
     if write_html:
         write_html(report)
     if flags["json"] or flags["markdown"]:
@@ -138,10 +137,12 @@ def _html_writer(path: Path) -> Callable[["Report"], object]:
     """Refuses before the measuring rather than after it."""
     try:
         from kernwatch.dashboard.standalone import render_html
-    except ModuleNotFoundError as error:
-        refuse(f"--html needs the package {error.name}: install kernwatch with its html extra")
+    except ModuleNotFoundError:
+        refuse_without("html", "--html")
     if path.is_dir() or not path.parent.is_dir():
         refuse(f"--html cannot write {path}: give a file in a folder that exists")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        refuse(f"--html cannot write {path}: you have no permission")
     return lambda report: path.write_text(render_html(report), encoding="utf-8")
 
 

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from kernwatch.cli.connection import ADDRESS_FILE, DEFAULT_DATA, DEFAULT_PORT, Data
-from kernwatch.cli.errors import refuse
+from kernwatch.cli.errors import refuse, refuse_without
 from kernwatch.cli.logs import Format, Level, LogFormat, LogLevel, start_logging
 from kernwatch.cli.validation import validated
 
@@ -54,7 +54,7 @@ def service_errors() -> Iterator[None]:
 
         from kernwatch.service.errors import ServiceError
     except ModuleNotFoundError:
-        refuse("this command needs the service extra: pip install 'kernwatch[service]'")
+        refuse_without("service", "this command")
     try:
         yield
     except DBAPIError as error:

@@ -14,6 +14,7 @@ from kernwatch.reports.outcome import headline
 from kernwatch.reports.units import format_bytes, format_change, format_interval, format_time
 
 _STYLES = {"slower": "bold red", "faster": "bold green", "inconclusive": "yellow", "workload_changed": "yellow"}
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def _text(text: str, style: str = "") -> Text:
@@ -89,9 +90,29 @@ def _section(results: list[Result], variants: bool, width: int) -> Iterator[Rend
             remarks.setdefault(remark, []).append(f"{label(result.case)} {label(result.variant)}".strip())
     yield table
     for remark, places in remarks.items():
-        where = places[0] + (f" and {len(places) - 1} more" if len(places) > 1 else "")
-        yield Text.assemble(_text(f"{where}: ", "dim"), _text(remark))
+        where = _first_of(places)
+        gap = "\n" if "\n" in remark else " "
+        yield Text.assemble(_text(f"{where}:{gap}" if where else "", "dim"), _text(remark))
     yield ""
+
+
+def _diffs(results: list[Result]) -> Iterator[RenderableType]:
+    """Each once: the cases of a variant mostly share their code."""
+    titles: dict[str, list[str]] = {}
+    for result in results:
+        if result.code_diff:
+            title = f"{result.benchmark} {label(result.case)} {label(result.variant)} on {result.backend}"
+            titles.setdefault(result.code_diff, []).append(title)
+    for diff, places in titles.items():
+        yield _text(_first_of(places), "bold")
+        yield Text("\n").join(_text(line, _DIFF_STYLES.get(line[:1], "")) for line in diff.splitlines())
+        yield ""
+    if not titles:
+        yield Text("There is no difference in generated code to show.", "dim")
+
+
+def _first_of(places: list[str]) -> str:
+    return places[0] + (f" and {len(places) - 1} more" if len(places) > 1 else "")
 
 
 def _commit(commit: Commit) -> str:
@@ -108,10 +129,8 @@ def render(report: Report, width: int = 120, diffs: bool = False) -> RenderableT
 
     for _, results in groupby(sorted(report.results, key=section), section):
         parts += _section(list(results), report.base is None, width)
-    for result in report.results if diffs else ():
-        if result.code_diff:
-            title = f"{result.benchmark} {label(result.case)} {label(result.variant)} on {result.backend}"
-            parts += [_text(title, "bold"), _text(result.code_diff), ""]
+    if diffs:
+        parts += _diffs(report.results)
     for gap in report.gaps:
         where = " on ".join(filter(None, (gap.benchmark, gap.backend)))
         parts.append(

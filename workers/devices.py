@@ -14,6 +14,7 @@ from kernwatch.reports.models import Backend, Ceilings, Device, Result
 from kernwatch.workers import messages as m
 from kernwatch.workers.checkout import Checkout
 from kernwatch.workers.child import Child, ChildFailed, Workspace
+from kernwatch.workers.extras import install_command
 from kernwatch.workers.measuring import OPEN_TIMEOUT_S
 from kernwatch.workers.pipeline import measure
 from kernwatch.workers.settings import HostSettings
@@ -21,12 +22,11 @@ from kernwatch.workers.task import Folders, Options
 
 PROBES = Path(__file__).with_name("probes")
 
-_PIP = f"{shlex.quote(sys.executable)} -m pip install"
 _APT = "sudo apt-get install"
 _PACKAGE_FIXES: dict[Backend, str] = {
-    "opencl": f"{_PIP} pyopencl",
+    "opencl": install_command(),
     "vulkan": f"bash {shlex.quote(str(Path(__file__).with_name('install-vulkan.sh')))} {shlex.quote(sys.executable)}",
-    "cuda": f"{_PIP} 'cuda-core[cu13]'",
+    "cuda": f"{install_command('cuda')}  # 500 MB, for an NVIDIA GPU",
 }
 _DRIVER_FIXES: dict[Backend, str] = {
     "c": f"{_APT} gcc",

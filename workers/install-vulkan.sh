@@ -6,8 +6,16 @@
 set -euo pipefail
 python=${1:?give the Python interpreter that kernwatch is installed in}
 
-if [ ! -e /usr/include/vulkan/vulkan.hpp ] || [ ! -e /usr/include/fmt/core.h ] || ! command -v c++ >/dev/null; then
-    echo "First run: sudo apt-get install g++ make libvulkan-dev libfmt-dev mesa-vulkan-drivers glslang-tools" >&2
+missing=()
+command -v c++ >/dev/null || missing+=(g++)
+command -v make >/dev/null || missing+=(make)
+[ -e /usr/include/vulkan/vulkan.hpp ] || missing+=(libvulkan-dev mesa-vulkan-drivers glslang-tools)
+[ -e /usr/include/fmt/core.h ] || missing+=(libfmt-dev)
+version=$("$python" -c 'import sysconfig; print(sysconfig.get_python_version())')
+[ -e "$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h" ] || missing+=("python$version-dev")
+"$python" -c 'import ensurepip' 2>/dev/null || missing+=("python$version-venv")
+if [ ${#missing[@]} -gt 0 ]; then
+    echo "Run this first, and then this script again: sudo apt-get install ${missing[*]}" >&2
     exit 1
 fi
 
