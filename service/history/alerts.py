@@ -8,16 +8,17 @@ from typing import Literal
 from sqlalchemy import Select, select, tuple_
 from sqlalchemy.orm import Session
 
-from kernwatch.reports.models import Message
+from kernwatch.reports.models import Message, Result
 from kernwatch.service.context import Service
 from kernwatch.service.errors import InvalidError, NotFoundError
 from kernwatch.service.history.commits import commits_at, find_commit, lock_history
 from kernwatch.service.history.findings import Kind
 from kernwatch.service.history.index import interval_of
 from kernwatch.service.history.series import SeriesName, name_of
-from kernwatch.service.history.tables import Alert, AlertState, Branch, Series
+from kernwatch.service.history.tables import Alert, AlertState, Branch, MeasurementRow, Series
 from kernwatch.service.paging import MAX_ID, Page, Paging
 from kernwatch.service.projects import Request
+from kernwatch.service.tables import ResultRow
 
 Direction = Literal["slower", "faster"]
 Order = Literal["newest", "worst"]
@@ -62,6 +63,20 @@ def set_state(alert: Alert, *, ended: bool, by: int | None = None) -> None:
     alert.state = "closed" if ended and alert.triage != "dismissed" else alert.triage
 
 
+def _reported_intervals(session: Session, alerts: Sequence[Alert]) -> dict[int, tuple[float, float] | None]:
+    """An alert that is one comparison's whole change shows that comparison's own interval, which may be lopsided."""
+    source = (
+        (MeasurementRow.series_id == Alert.series_id)
+        & (MeasurementRow.position == Alert.position)
+        & (MeasurementRow.run == Alert.job_id)
+        & (MeasurementRow.shift == Alert.shift)
+    )
+    summary = select(ResultRow.summary).join(MeasurementRow, MeasurementRow.result_id == ResultRow.id).where(source)
+    paired = Alert.id.in_([alert.id for alert in alerts if alert.job_id])
+    rows = session.execute(select(Alert.id, summary.scalar_subquery()).where(paired))
+    return {alert_id: Result.model_validate_json(text).interval for alert_id, text in rows if text}
+
+
 def alert_views(session: Session, alerts: Sequence[Alert]) -> list[AlertView]:
     """Of one project's alerts."""
     if not alerts:
@@ -73,6 +88,7 @@ def alert_views(session: Session, alerts: Sequence[Alert]) -> list[AlertView]:
     names = {series.id: name_of(series) for series in all_series}
     followed = session.execute(select(Branch.id, Branch.name).where(Branch.project_id == project_id))
     branches = {branch.id: branch.name for branch in followed}
+    intervals = _reported_intervals(session, alerts)
     return [
         AlertView(
             **names[alert.series_id],
@@ -86,7 +102,7 @@ def alert_views(session: Session, alerts: Sequence[Alert]) -> list[AlertView]:
             commits=alert.commits,
             verdict="slower" if alert.slowdown > 0 else "faster",
             change=math.expm1(alert.shift),
-            interval=interval_of(alert.shift, alert.variance),
+            interval=intervals.get(alert.id) or interval_of(alert.shift, alert.variance),
             kind=alert.kind,
             state=alert.state,
             note=alert.note,

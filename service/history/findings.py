@@ -1,8 +1,9 @@
 """What one series' evidence shows: its steps and its creep, and which of them have since been undone."""
 
 import math
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Collection, Iterable, Sequence
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ DEFAULT_THRESHOLD = 0.01
 Z_CREEP = 3.0
 # Two runs of one change differ by more than their intervals say, as code and memory land differently.
 REPEATABILITY = 0.2
+# Commits at either end of some creep that add less than this share of it are left out of its range.
+NO_PART = 0.05
 # A time is back once this little of the step remains.
 REMNANT = 0.1
 MIN_POINTS_FOR_NOISE = 8
@@ -37,6 +40,9 @@ class Finding(NamedTuple):
     job_id: int | None = None
 
 
+_HEAD = attrgetter("head")
+
+
 def _decisive(links: Iterable[Link]) -> list[Link]:
     """One link per pair of commits, shortest first within any span: the last run that reached a verdict."""
     chosen: dict[tuple[int, int], Link] = {}
@@ -45,18 +51,29 @@ def _decisive(links: Iterable[Link]) -> list[Link]:
     return sorted(chosen.values(), key=lambda link: (link.head, -link.base))
 
 
-def _bridged(link: Link, bases: dict[int, list[int]]) -> bool:
-    """Whether shorter links lead all the way from its base to its head."""
-    seen = {base for base in bases.get(link.head, ()) if base > link.base}
-    open_ends = list(seen)
-    while open_ends:
-        for base in bases.get(open_ends.pop(), ()):
-            if base == link.base:
-                return True
-            if base > link.base and base not in seen:
-                seen.add(base)
-                open_ends.append(base)
-    return False
+def _route(link: Link, onward: dict[int, list[Link]]) -> list[Link]:
+    """Shorter links that lead all the way from its base to its head, the shortest preferred; empty if none do."""
+    arrivals: dict[int, Link] = {}
+    open_ends = [step for step in reversed(onward[link.base]) if step is not link]
+    while open_ends and link.head not in arrivals:
+        step = open_ends.pop()
+        if step.head not in arrivals:
+            arrivals[step.head] = step
+            open_ends += reversed(onward.get(step.head, ()))
+    route = [arrivals[link.head]] if link.head in arrivals else []
+    while route and route[-1].base != link.base:
+        route.append(arrivals[route[-1].base])
+    return route[::-1]
+
+
+def _quiet(route: Sequence[Link], shift: float) -> int:
+    """How many links at the start of a route clearly had no part in `shift`."""
+    level = variance = 0.0
+    for count, step in enumerate(route):
+        level, variance = level + step.shift, variance + step.variance
+        if step.verdict != "same" or abs(level) + 2 * math.sqrt(variance) > NO_PART * abs(shift):
+            return count
+    return 0
 
 
 def _cleared(link: Link, shift: float, inside: Sequence[Finding], onward: dict[int, list[Link]]) -> int:
@@ -75,6 +92,22 @@ def _cleared(link: Link, shift: float, inside: Sequence[Finding], onward: dict[i
     )
 
 
+def _locate(
+    link: Link, shift: float, inside: Sequence[Finding], onward: dict[int, list[Link]]
+) -> tuple[Kind, int, int]:
+    """Where within a link its unexplained `shift` lies."""
+    route = _route(link, onward)
+    if not route:
+        return "paired", _cleared(link, shift, inside, onward), link.head
+    crept = max((finding.head for finding in inside if finding.kind == "creep"), default=link.base)
+    route = [step for step in route if step.head > crept] or route
+    route = route[_quiet(route, shift) :]
+    route = route[: len(route) - _quiet(route[::-1], shift)]
+    # What one run could not decide by itself, the longer one has now confirmed.
+    alone = len(route) == 1 and route[0].verdict == "inconclusive"
+    return "paired" if alone else "creep", route[0].base, route[-1].head
+
+
 def paired_findings(links: Iterable[Link], settled: Collection[int] = ()) -> list[Finding]:
     """Blames each change on the shortest link that shows it.
 
@@ -82,29 +115,24 @@ def paired_findings(links: Iterable[Link], settled: Collection[int] = ()) -> lis
     a step among commits not yet measured. Creep grows into one finding, except past a position in `settled`.
     """
     found: list[Finding] = []
-    bases: dict[int, list[int]] = {}
     onward: dict[int, list[Link]] = {}
     for link in _decisive(links):
         onward.setdefault(link.base, []).append(link)
-        bases.setdefault(link.head, []).append(link.base)
-        flagged = link.verdict in ("slower", "faster")
-        inside = found[bisect_right(found, link.base, key=lambda finding: finding.head) :]
+        inside = found[bisect_right(found, link.base, key=_HEAD) :]
         # With a finding partly inside, there is no telling how much of it this link has seen.
-        if not (flagged or inside) or any(finding.base < link.base for finding in inside):
+        if not (link.verdict in ("slower", "faster") or inside) or any(each.base < link.base for each in inside):
             continue
         shift = link.shift - sum(finding.shift for finding in inside)
         variance = link.variance + sum(finding.variance for finding in inside)
         slack = Z_CREEP * math.sqrt(variance) + REPEATABILITY * sum(abs(finding.shift) for finding in inside)
         if inside and abs(shift) <= link.threshold + slack:
             continue
-        kind: Kind = "creep" if _bridged(link, bases) else "paired"
-        base = link.base if kind == "creep" else _cleared(link, shift, inside, onward)
-        base = max([base, *(finding.head for finding in inside if finding.kind == "creep")])
-        if inside and inside[-1].kind == kind == "creep" and inside[-1].shift * shift > 0 and base not in settled:
-            earlier = found.pop()
-            base, shift, variance = earlier.base, shift + earlier.shift, variance - earlier.variance
-        if base < link.head:
-            found.append(Finding(kind, base, link.head, shift, variance, link.threshold, link.job_id))
+        kind, base, head = _locate(link, shift, inside, onward)
+        last = inside[-1] if inside else None
+        if last and last.kind == kind == "creep" and last.shift * shift > 0 and last.head not in settled:
+            found.pop()
+            base, shift, variance = last.base, shift + last.shift, variance - last.variance
+        insort(found, Finding(kind, base, head, shift, variance, link.threshold, link.job_id), key=_HEAD)
     return found
 
 

@@ -5,8 +5,9 @@ changed meanwhile.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
@@ -90,16 +91,29 @@ def _store_alerts(
             stored[alert.series_id].append(alert)
         else:
             set_state(alert, ended=True)
+
+    @cache  # Series tend to step together.
+    def count_commits(base: int, head: int) -> int:
+        span = BranchCommit.branch_id == branch.id, BranchCommit.position.between(base + 1, head)
+        return session.execute(select(func.count()).where(*span)).scalar_one()
+
     with session.no_autoflush:
         for series, assessment in found:
             if not branch.is_default:
                 # What happened before the fork is the default branch's to report.
                 own = [each for each in assessment.findings if not session.get(BranchCommit, (default.id, each.head))]
                 assessment = replace(assessment, findings=own)
-            _reconcile(session, branch, series, assessment, stored[series.id])
+            _reconcile(session, branch, series, assessment, stored[series.id], count_commits)
 
 
-def _reconcile(session: Session, branch: Branch, series: Series, assessment: Assessment, alerts: list[Alert]) -> None:
+def _reconcile(
+    session: Session,
+    branch: Branch,
+    series: Series,
+    assessment: Assessment,
+    alerts: list[Alert],
+    count_commits: Callable[[int, int], int],
+) -> None:
     pairs, refuted = match(assessment, alerts)
     for alert in refuted:
         alerts.remove(alert)
@@ -112,8 +126,7 @@ def _reconcile(session: Session, branch: Branch, series: Series, assessment: Ass
         if known is None:
             alerts.append(alert)
         if (alert.base_position, alert.position) != (finding.base, finding.head):
-            span = BranchCommit.branch_id == branch.id, BranchCommit.position.between(finding.base + 1, finding.head)
-            commits = session.execute(select(func.count()).where(*span)).scalar_one()
+            commits = count_commits(finding.base, finding.head)
             if known and known.commits > 1 == commits:
                 alert.announced = False  # Now there is a commit to name.
             alert.commits = commits

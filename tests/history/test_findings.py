@@ -2,6 +2,8 @@ import math
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from kernwatch.service.history.findings import Finding, paired_findings, undone, unpaired_findings
 from kernwatch.service.history.index import Link
@@ -55,6 +57,28 @@ def test_twenty_small_changes_are_one_creep():
 
 def test_only_further_creep_is_reported_after_a_dismissal():
     assert summary(paired_findings(CREEP, settled={10})) == [("creep", 0, 10, 0.041), ("creep", 10, 20, 0.041)]
+
+
+def test_commits_that_clearly_had_no_part_are_not_blamed():
+    quiet = [link(at, at + 1, 0, sigma=1e-6) for at in range(10)]
+    unclear = [*quiet[:4], link(4, 5, 0.8, sigma=0.3), *quiet[5:], link(0, 10, 0.85)]
+    assert summary(paired_findings(unclear)) == [("paired", 4, 5, 0.85)]
+    gradual = [*quiet[:2], *chain([0.008] * 6)[2:], *quiet[6:], link(0, 10, 0.032)]
+    assert summary(paired_findings(gradual)) == [("creep", 2, 6, 0.032)]
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 8), st.integers(1, 8), st.sampled_from([0, 0.006, 0.05, -0.05, 1])), max_size=25)
+)
+def test_any_mix_of_runs_gives_ordered_findings_within_the_runs(runs):
+    links = [
+        link(base, base + span, change, 0.001 if at % 4 else 0.1, at) for at, (base, span, change) in enumerate(runs)
+    ]
+    found = paired_findings(links)
+    assert [finding.head for finding in found] == sorted(finding.head for finding in found)
+    for finding in found:
+        assert links[finding.job_id].base <= finding.base < finding.head <= links[finding.job_id].head
+        assert finding.variance > 0
 
 
 def test_creep_is_not_hidden_by_an_improvement():
