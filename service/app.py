@@ -13,9 +13,9 @@ from kernwatch.service.context import Service, open_service
 from kernwatch.service.dependencies import ServiceDep
 from kernwatch.service.durable import Periodic
 from kernwatch.service.forges.github.webhooks import MAX_DELIVERY_BYTES
-from kernwatch.service.imports import routes as imports
 from kernwatch.service.history import polling, pruning, recording
 from kernwatch.service.history import routes as history_routes
+from kernwatch.service.imports import routes as imports
 from kernwatch.service.metrics import add_metrics
 from kernwatch.service.pulls import events, links, publishing
 from kernwatch.service.pulls import routes as pulls
