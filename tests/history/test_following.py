@@ -1,9 +1,11 @@
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import pytest
 
-from kernwatch.service.history.following import pushed
+from kernwatch.service.history.branches import BranchSettings
+from kernwatch.service.history.following import plan, pushed
 from kernwatch.service.history.polling import poll
 from kernwatch.service.history.recording import job_finished
 from kernwatch.service.job_requests import JobRequest
@@ -180,3 +182,47 @@ def test_a_renamed_benchmark_keeps_its_history(lab):
     assert column(lab.points(), "value") == [1000, 1000, 1200, 1200]
     assert lab.alerts("benchmark", "commit") == [("double", two)]
     assert "no series" in lab.refusal("POST", "/renames", {"old": "typo", "new": "double"})
+
+
+def test_thousands_of_commits_at_once_are_sampled_and_survive_a_rewrite(lab):
+    def grow(count, start):
+        commit = "commit refs/heads/main\ncommitter t <t@example.invalid> 1700000000 +0000\ndata 2\nx\n"
+        stream = f"reset refs/heads/main\nfrom {start}\n" + commit * count
+        subprocess.run(["git", "fast-import", "--quiet", "--force"], input=stream, text=True, cwd=lab.repository.path)
+        line = lab.repository.git("rev-list", "--reverse", "main").split()
+        lab.times |= dict.fromkeys(line, 1000)
+        lab.workloads |= dict.fromkeys(line, "w")
+        return line
+
+    lab.follow()
+    line = grow(2400, lab.first)
+    assert lab.follow(max_commits=2) == [(line[0], line[1200]), (line[1200], line[2400])]
+    lab.repository.git("branch", "release", line[1500])
+    lab.follow("release", poll=False)
+    assert column(lab.points(branch="release"), "commit") == [line[0], line[1200]]
+
+    lab.repository.git("reset", "--quiet", "--hard", line[1300])
+    line = grow(300, lab.commit(1000))
+    assert lab.follow(max_commits=1) == [(line[1200], line[-1])]
+    assert column(lab.points(), "commit") == [line[0], line[1200], line[-1]]
+
+
+def test_the_pin_moves_on_unless_it_was_chosen():
+    line = [str(at) for at in range(121)]
+
+    def pins(settings):
+        return [(base, head) for role, base, head in plan(line, "0", 0, settings)[0] if role == "pin"][-3:]
+
+    assert pins(BranchSettings()) == [("0", "100"), ("100", "110"), ("100", "120")]
+    assert pins(BranchSettings(pinned="0")) == [("0", "100"), ("0", "110"), ("0", "120")]
+    assert pins(BranchSettings(pin_every=0)) == []
+
+
+def test_the_pin_moves_past_a_new_workload(lab):
+    lab.follow(pin_every=2)
+    line = [lab.commit(1000, workload="larger") for _ in range(2)]
+    lab.follow(pin_every=2)
+    assert lab.items("/branches")[0]["pin"] == line[1]
+    assert column(lab.points(), "marks") == [[], ["workload changed"], []]
+    lab.follow(pinned="main~1")
+    assert lab.items("/branches")[0]["pin"] == line[0]
