@@ -26,6 +26,7 @@ def _storable(text: str) -> str:
 
 Name = Annotated[str, Field(max_length=MAX_NAME), AfterValidator(_storable)]
 Message = Annotated[str, Field(max_length=MAX_MESSAGE), AfterValidator(_storable)]
+CodeDiff = Annotated[str, Field(max_length=MAX_DIFF), AfterValidator(_storable)]
 Value = StrictBool | StrictInt | StrictFloat | Name
 Values = Annotated[dict[Name, Value], Field(max_length=32)]
 Nanoseconds = Annotated[float, Field(gt=0)]
@@ -132,7 +133,7 @@ class Result(Model):
 
     build: BuildCost | None = None
     base_build: BuildCost | None = None
-    code_diff: Annotated[str, Field(max_length=MAX_DIFF), AfterValidator(_storable)] | None = None
+    code_diff: CodeDiff | None = None
     """A unified diff of the generated code, from base to head, where the toolchain gives text."""
 
     gb_per_s: float | None = None

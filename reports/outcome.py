@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from kernwatch.reports.models import Report, Result
+from kernwatch.reports.models import FAILURES, Report, Result
 
 _ORDER = ("slower", "faster", "workload_changed", "inconclusive", "added", "removed", "same", None)
 
@@ -33,7 +33,9 @@ def exit_code(report: Report, strict: bool = False) -> int:
         return 2
     if any(gap.error for gap in report.gaps):
         return 1
-    return int(strict and any(result.undecided for result in results))
+    uncompared = any(result.status == "ok" and result.base_status in FAILURES for result in results)
+    unmeasured = any(gap.benchmark for gap in report.gaps)
+    return int(strict and (uncompared or unmeasured or any(result.undecided for result in results)))
 
 
 def headline(report: Report) -> str:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from statistics import NormalDist
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,21 +26,35 @@ LOOKS = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 
 _FIRST_LOOK_SHARE = 0.16  # eight blocks cannot give a p-value under 2/256, which is 0.156 of ALPHA
 _CONFIRMING_BLOCKS = 8
-_UNDISTURBED = 0.01  # so that on a quiet machine every pair counts
+_QUIET = 0.01  # so that on a quiet machine every pair counts
+_DISTURBED = 0.1  # 5% on each side, or 10% on one
 
 
-def block_estimate(base: Sequence[float], head: Sequence[float], tick: float = 0) -> float:
-    """The mean log ratio of a block's pairs, less those that something disturbed.
+def undisturbed_level(levels: Sequence[float] | Floats) -> float:
+    """A pair's level is the sum of its log times. Above this one, it was slowed by more than ordinary scatter."""
+    return float(np.sort(levels)[len(levels) // 10]) + _DISTURBED
 
-    Noise only ever adds time, so the slower half of the pairs goes first, then those far from the median ratio. Both
+
+class BlockEstimate(NamedTuple):
+    """Two log ratios of head's time to base's."""
+
+    quick: float
+    """From the pairs that nothing disturbed. It is precise, but blind to a kernel that is slow only on some calls."""
+    overall: float
+    """Of the sides' mean times."""
+
+
+def block_estimate(base: Sequence[float], head: Sequence[float], tick: float = 0) -> BlockEstimate:
+    """Noise only ever adds time, so the slower pairs go first, then those far from the median ratio. Both
     rules treat the sides alike. Under a coarse timer they would leave only equal readings, so they allow two ticks.
     """
     old, new = np.log(np.asarray(base, float)), np.log(np.asarray(head, float))
     slack = 2.1 * tick / min(min(base), min(head))
-    quick = old + new <= np.median(old + new) + _UNDISTURBED + slack
-    ratios = (new - old)[quick]
+    levels = old + new
+    ratios = (new - old)[levels <= min(float(np.median(levels)) + _QUIET, undisturbed_level(levels)) + slack]
     distance = np.abs(ratios - np.median(ratios))
-    return float(ratios[distance <= max(3 * float(np.median(distance)), slack)].mean())
+    quick = ratios[distance <= max(3 * float(np.median(distance)), slack)].mean()
+    return BlockEstimate(float(quick), math.log(sum(head) / sum(base)))
 
 
 @lru_cache(maxsize=64)
@@ -87,6 +101,8 @@ class Estimate:
     interval: tuple[float, float]
     detectable: float
     """The change that noise of this size would let through nine times in ten."""
+    uneven: bool
+    """One side is slow on only some calls, so this is the change in mean time."""
 
 
 class SequentialTest:
@@ -96,8 +112,8 @@ class SequentialTest:
     """
 
     def __init__(self, threshold: float, share: float) -> None:
-        self._threshold, self._share = threshold, share
-        self._blocks: list[float] = []
+        self._threshold, self._share = threshold, share / 2  # either of a block's two estimates can raise a flag
+        self._blocks: list[BlockEstimate] = []
         self._confirming_from: int | None = None
         self._overtime = False
 
@@ -106,7 +122,7 @@ class SequentialTest:
         """It has looked like a change, so the blocks from now on must come from another process."""
         return self._confirming_from is not None
 
-    def add(self, block: float, out_of_time: bool = False) -> Estimate | None:
+    def add(self, block: BlockEstimate, out_of_time: bool = False) -> Estimate | None:
         """The final estimate, or None while more blocks are wanted."""
         self._blocks.append(block)
         count = len(self._blocks)
@@ -129,23 +145,29 @@ class SequentialTest:
         return None if suspect and count < fair else estimate
 
     def _estimate(self) -> tuple[Estimate, bool]:
-        blocks, alpha = self._blocks, _look_alpha(len(self._blocks))
+        alpha = _look_alpha(len(self._blocks))
+        quick, overall = zip(*self._blocks, strict=True)
+        # Neighbours slow both sides alike. Where the slow launches are clearly one side's own, they are the finding.
+        (quick_low, quick_high), (overall_low, overall_high) = _bounds(quick, alpha), _bounds(overall, alpha)
+        uneven = max(overall_low - quick_high, quick_low - overall_high) > self._threshold
+        blocks = overall if uneven else quick
         change = math.expm1(float(np.median(_walsh_averages(blocks))))
         bounds = _bounds(blocks, alpha)
         low, high = map(math.expm1, bounds)
         sign = _sign(bounds) if abs(change) > self._threshold else 0
-        confirming = blocks[self._confirming_from :] if self.confirming else []
+        confirming = blocks[self._confirming_from :] if self.confirming else ()
 
+        strict = alpha * self._share
         verdict: Literal["slower", "faster", "same", "inconclusive"] = "inconclusive"
         if -self._threshold <= low and high <= self._threshold:
             verdict = "same"
         elif (
             sign
             and len(confirming) >= _CONFIRMING_BLOCKS
-            and _sign(_bounds(blocks, alpha * self._share)) == sign == _sign(_bounds(confirming, ALPHA))
+            and _sign(_bounds(blocks, strict)) == sign == _sign(_bounds(confirming, ALPHA))
         ):
             verdict = "slower" if sign > 0 else "faster"
 
         error = (bounds[1] - bounds[0]) / 2 / _z(alpha)
-        detectable = math.expm1(error * (_z(alpha * self._share) + _z(0.2)))
-        return Estimate(verdict, change, (low, high), detectable), bool(sign)
+        detectable = math.expm1(error * (_z(strict) + _z(0.2)))
+        return Estimate(verdict, change, (low, high), detectable, uneven), bool(sign)

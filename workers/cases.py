@@ -78,12 +78,14 @@ class CaseRun:
     def _compare(self, finding: Finding, base: Candidate, head: Candidate) -> None:
         rig, method = self._rig, self._method
         # One kernel under one check has one status, so a flaky one is never blamed on a commit that left it alone.
-        twins = base.identical_to(head) and base.standard == head.standard
+        twins = base.identical_to(head) and base.held_alike(head)
         for candidate in (head,) if twins else (base, head):
             rig.verify(candidate)
         if twins and not base.verified:
             base.artifacts = head.artifacts
         finding.identical = base.identical_to(head)  # the first launch may have shown more than the build did
+        if finding.identical and base.ok and head.ok:
+            twins = True
         if base.artifacts and head.artifacts:
             finding.code_diff = rig.diff(base, head)
 

@@ -16,6 +16,7 @@ from kernwatch.workers.messages import Failure
 
 PULSE = struct.Struct("<QQ")
 """A counter that moves while the child makes progress, and the index of the side that it is running."""
+EITHER_SIDE = 2
 
 _PR_SET_PDEATHSIG = 1
 

@@ -11,5 +11,9 @@ class Checkout:
     root: Path
     commit: str | None = None
     """Null where the files may differ from any commit, so that nothing is cached by commit."""
+    files: tuple[str, ...] | None = None
+    """Those that belong to it, where the folder holds others too, as a working tree holds build outputs."""
+    python_path: tuple[str, ...] = ()
+    """Its folders that stand in for those of the working tree on Python's path, as after `pip install -e`."""
     name: str = "benchmark"
     """The repository's, for a benchmark at its root."""

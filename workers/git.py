@@ -8,13 +8,17 @@ from pathlib import Path
 
 from kernwatch.reports.models import Commit, clip
 
+_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+
 
 class GitError(Exception):
     pass
 
 
 def _git(folder: Path, *args: str, index: str | None = None) -> str:
-    environment = os.environ | ({"GIT_INDEX_FILE": index} if index else {})
+    # A hook is given these for its own repository, and they would misdirect commands in a submodule.
+    environment = {name: value for name, value in os.environ.items() if name not in _LOCATING}
+    environment |= {"GIT_INDEX_FILE": index} if index else {}
     try:
         done = subprocess.run(["git", *args], cwd=folder, env=environment, capture_output=True)
     except FileNotFoundError:

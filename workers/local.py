@@ -1,6 +1,7 @@
 """A whole report on this host, with no service: what `kernwatch run` and `kernwatch compare` do."""
 
 import os
+import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
@@ -32,10 +33,12 @@ class Request:
 def run(path: Path, request: Request) -> Report:
     """Every variant against the baseline variant, for each benchmark under `path`."""
     path = _existing_folder(path)
-    root = path
+    root, folders = path, []
     with suppress(git.GitError):
         root = git.top_level(path)
-    folders = find_benchmarks(str(file.relative_to(root)) for file in _bench_files(path))
+        folders = find_benchmarks(name for name in git.files(root, None) if (root / name).is_relative_to(path))
+    # Outside a repository, or in a folder that it ignores.
+    folders = folders or find_benchmarks(str(file.relative_to(root)) for file in _bench_files(path))
     if not folders:
         raise BadCall(f"there is no {BENCH_FILE} under {path}; `kernwatch init` writes one")
     return _measure_all(folders, Checkout(root, name=root.name), None, request)
@@ -61,9 +64,10 @@ def compare(base_ref: str, head_ref: str | None, path: Path | None, bench_from: 
 
             def checkout(commit: Commit, name: str) -> Checkout:
                 if commit.sha is None and lender is None:
-                    return Checkout(root, name=root.name)
+                    return Checkout(root, files=tuple(git.files(root, None)), name=root.name)
                 git.export(root, commit.sha, target := Path(scratch, name).resolve())
-                return Checkout(target, commit.sha and f"{commit.sha}{lender.sha if lender else ''}", root.name)
+                key = commit.sha and f"{commit.sha}{lender.sha if lender else ''}"
+                return Checkout(target, key, python_path=_python_path(root, target), name=root.name)
 
             old, new = checkout(base, "base"), checkout(head, "head")
             gaps = list(_lend(checkout(lender, "lent"), old, new, folders)) if lender else []
@@ -71,6 +75,12 @@ def compare(base_ref: str, head_ref: str | None, path: Path | None, bench_from: 
     except git.GitError as error:
         raise BadCall(str(error)) from None
     return report.model_copy(update={"head": head, "base": base, "gaps": gaps + report.gaps})
+
+
+def _python_path(root: Path, copy: Path) -> tuple[str, ...]:
+    """Or each commit's generator would import the working tree's package."""
+    inside = [path for entry in sys.path if entry and (path := Path(entry).resolve()).is_relative_to(root)]
+    return tuple(str(twin) for path in inside if (twin := copy / path.relative_to(root)).is_dir())
 
 
 def _existing_folder(path: Path) -> Path:
@@ -99,7 +109,7 @@ def _bench_files(path: Path) -> Iterator[Path]:
 def _lend(lender: Checkout, base: Checkout, head: Checkout, folders: list[Folders]) -> Iterator[Gap]:
     for folder in (one.path for one in folders):
         had = {name for side in (base, head) for name in map(str, (side.root / folder).rglob("*"))}
-        laid = [(side, lay_over(lender.root, side.root, folder, replace=True)) for side in (base, head)]
+        laid = [(side, lay_over(lender, side.root, folder, replace=True)) for side in (base, head)]
         replaced = {name for side, names in laid for name in names if str(side.root / name) in had}
         if hidden := sorted(name for name in replaced if Path(name).name != BENCH_FILE):
             yield Gap(reason=f"--bench-from replaced {', '.join(hidden[:10])}, so no change in them is measured")

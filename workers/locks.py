@@ -1,11 +1,15 @@
 """One lock for each piece of hardware, shared by every backend, command and worker on a host."""
 
 import fcntl
+import itertools
+import logging
 import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+log = logging.getLogger(__name__)
 
 CPU = "cpu"
 
@@ -56,10 +60,12 @@ class Locks:
             os.close(created)
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
         try:
-            while True:
+            for waits in itertools.count():
                 with suppress(BlockingIOError):
                     fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
                     break
+                if waits == 500:
+                    log.warning("Waiting for another kernwatch on this host, which holds %s", path)
                 self._on_wait()
                 time.sleep(0.02)
             yield

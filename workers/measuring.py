@@ -47,32 +47,31 @@ class Candidate:
     def ok(self) -> bool:
         return self.status == "ok"
 
-    @property
-    def standard(self) -> tuple[str, str]:
-        """What its outputs are held to."""
-        return self.prepared.expected, self.planner.plan().check
+    def held_alike(self, other: "Candidate") -> bool:
+        """The same bytes would be right for both, or wrong for both."""
+        ours, theirs = ((one.prepared.expected, one.planner.plan().check) for one in (self, other))
+        return ours == theirs and not (self.prepared.own_check or other.prepared.own_check)
 
     def check(self, outputs: m.Outputs) -> None:
         self.planner.check(self.subject, outputs)
 
     def side(self) -> m.Side:
-        return m.Side(id=self.id, launches=self.launches, artifacts=self.artifacts, buffers=self.prepared.buffers)
+        buffers, folder = self.prepared.buffers, self.prepared.folder
+        return m.Side(id=self.id, launches=self.launches, artifacts=self.artifacts, buffers=buffers, folder=folder)
 
     def same_code(self, other: "Candidate") -> bool:
         pairs = zip(self.artifacts, other.artifacts, strict=True)
         return 0 < len(self.artifacts) == len(other.artifacts) and all({*a.digests} & {*b.digests} for a, b in pairs)
 
     def identical_to(self, other: "Candidate") -> bool:
-        def essence(candidate: Candidate) -> list[object]:
+        def launches(candidate: Candidate) -> list[object]:
             return [
                 (launch.args, launch.groups, launch.recipe.entry, launch.recipe.group_size, launch.recipe.constants)
                 for launch in candidate.launches
-            ] + [
-                (name, contents.role, contents.nbytes, contents.offset, contents.file and Path(contents.file).name)
-                for name, contents in candidate.prepared.buffers.items()
             ]
 
-        return self.same_code(other) and essence(self) == essence(other)
+        same_data = self.prepared.buffers == other.prepared.buffers
+        return self.same_code(other) and same_data and launches(self) == launches(other)
 
 
 @dataclass
@@ -85,6 +84,11 @@ class Timing:
     def of_base(self) -> "Timing":
         blocks = [block.model_copy(update={"samples": block.samples[:1]}) for block in self.blocks]
         return Timing(blocks, None, 0, self.conditions)
+
+
+def _well_formed(block: m.Block, sides: int) -> bool:
+    sizes = set(map(len, block.samples))
+    return len(block.outputs) == len(block.samples) == sides and len(sizes) == 1 and 0 not in sizes
 
 
 class Rig:
@@ -108,14 +112,20 @@ class Rig:
         for recipe in (launch.recipe for launch in candidate.launches):
             key = checkout.root, recipe.model_dump_json()
             if key not in self._artifacts:
-                scratch = str(self._workspace.scratch)
-                request = m.Compile(root=str(checkout.root), commit=checkout.commit, recipe=recipe, scratch=scratch)
+                request = m.Compile(
+                    root=str(checkout.root),
+                    python_path=list(checkout.python_path),
+                    commit=checkout.commit,
+                    recipe=recipe,
+                    scratch=str(self._workspace.scratch),
+                )
                 timeout = BUILD_TIMEOUT_S + (recipe.command.timeout if recipe.command else 0)
                 try:
                     with self._locks.working():
                         self._artifacts[key] = self._runner().ask(request, m.Artifact, timeout)
                 except ChildFailed as error:
-                    expected = error.status in ("build_failed", "unsupported")
+                    if not (expected := error.status in ("build_failed", "unsupported")):
+                        self.close()  # and with it what a command left running
                     self._artifacts[key] = error if expected else Failed("build_failed", f"while building, {error}")
             artifact = self._artifacts[key]
             if isinstance(artifact, Failed):
@@ -162,10 +172,10 @@ class Rig:
                         runner = wanted
                         runner.ask(arrange, m.Done, OPEN_TIMEOUT_S)
                     blocks.append(block := runner.ask(request, m.Block, self._options.timeout))
-                    if len(block.outputs) != len(candidates) or len(block.samples) != len(candidates):
+                    if not _well_formed(block, len(candidates)):
                         raise Failed("crashed", "its process gave an unusable answer")
-                    for culprit, outputs in enumerate(block.outputs):
-                        if outputs:
+                    for culprit, given in enumerate(block.outputs):
+                        for outputs in given:
                             candidates[culprit].check(outputs)
                     spent += time.perf_counter() - start
                     if test is not None:
@@ -174,8 +184,9 @@ class Rig:
                     elif spent >= budget:
                         break
             except Failed as error:
-                culprit = error.side % len(candidates) if isinstance(error, ChildFailed) else culprit
-                self._blame(candidates[culprit], error, "on a later call, ")
+                culprit = error.side if isinstance(error, ChildFailed) else culprit
+                for candidate in candidates[culprit : culprit + 1] or candidates:
+                    self._blame(candidate, error, "on a later call, ")
                 return None
             return Timing(blocks, estimate, spent, monitor.read())
 

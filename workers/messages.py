@@ -1,17 +1,19 @@
 """What the pipeline and its child processes say to each other: each request, then its answer."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from kernwatch.reports.models import (
     Backend,
     BuildCost,
     Cache,
+    CodeDiff,
     Device,
     Message,
     Model,
     Name,
-    Nanoseconds,
     Status,
     Values,
 )
@@ -78,12 +80,13 @@ class PlannedVariant(Model):
 class PlannedCase(Model):
     values: Values
     variants: list[PlannedVariant]
-    bytes: float | None
-    operations: float | None
+    bytes: Annotated[float, Field(ge=0, le=1e24)] | None
+    operations: Annotated[float, Field(ge=0, le=1e24)] | None
 
 
 class Describe(Model):
     root: str
+    python_path: list[str]
     folder: str
     backends: list[Backend]
     full: bool
@@ -91,7 +94,7 @@ class Describe(Model):
 
 class Plan(Model):
     name: Name | None
-    threshold: float | None
+    threshold: Annotated[float, Field(gt=0, le=1000)] | None
     cache: Cache
     harmless_feedback: bool
     check: str
@@ -122,6 +125,10 @@ class Contents(Model):
 
 class Prepared(Model):
     buffers: dict[str, Contents]
+    folder: str
+    """Where the buffers' files are."""
+    own_check: bool
+    """The benchmark's own code has a say in whether outputs are right."""
     inputs: Name
     """A fingerprint of the logical inputs."""
     expected: Name
@@ -172,6 +179,7 @@ class Open(Model):
 
 class Compile(Model):
     root: str
+    python_path: list[str]
     commit: str | None
     recipe: Recipe
     scratch: str
@@ -196,6 +204,7 @@ class Side(Model):
     launches: list[Launch]
     artifacts: list[Artifact]
     buffers: dict[str, Contents]
+    folder: str
 
 
 class Verify(Model):
@@ -221,12 +230,12 @@ class TimeBlock(Model):
 
 
 class Block(Model):
-    samples: list[list[Nanoseconds]]
+    samples: list[list[Annotated[float, Field(ge=1e-6, le=1e15)]]]
     """For each side, the time per launch."""
-    tick_ns: float
+    tick_ns: Annotated[float, Field(ge=0, le=1e9)]
     """The timer's resolution, per launch."""
-    outputs: list[Outputs | None]
-    """For each side, what it gave afterwards, unless the planner has seen the same bytes before."""
+    outputs: list[list[Outputs]]
+    """For each side, what it gave, unless the planner has seen the same bytes before."""
 
 
 class Diff(Model):
@@ -235,4 +244,4 @@ class Diff(Model):
 
 
 class Text(Model):
-    text: str
+    text: CodeDiff

@@ -3,15 +3,18 @@
 import shutil
 from pathlib import Path
 
+from kernwatch.workers.checkout import Checkout
 
-def lay_over(source: Path, target: Path, folder: str, replace: bool) -> set[str]:
+
+def lay_over(lender: Checkout, target: Path, folder: str, replace: bool) -> set[str]:
     """Copies `folder` from one checkout to another, and gives the files that were new there or different.
 
     Unless `replace` is set, files that the target has are kept, so a kernel that was there before its `bench.py` is
     compared with its older self.
     """
-    laid = set()
-    for path in sorted((source / folder).rglob("*")):
+    source, laid = lender.root, set()
+    paths = (source / folder).rglob("*") if lender.files is None else (source / name for name in lender.files)
+    for path in sorted(path for path in paths if path.is_relative_to(source / folder)):
         name = path.relative_to(source)
         copy = target / name
         # Links are copied as links and never written through, as they could lead out of a checkout.

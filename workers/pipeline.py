@@ -69,7 +69,9 @@ def measure(
         try:
             yield from task.run(share, cache, ceilings)
         except BenchmarkError as error:
-            yield Gap(benchmark=task.name, reason=clip(str(error)), error=folders.head is not None)
+            if options.wants_benchmark(task.name):
+                fault = folders.head is not None and not error.foreign
+                yield Gap(benchmark=task.name, reason=clip(str(error)), error=fault)
 
 
 class _Task:
@@ -84,20 +86,15 @@ class _Task:
         locks: Locks,
         stack: ExitStack,
     ) -> None:
-        self._devices, self._options, self._workspace, self._locks, self._stack = (
-            devices,
-            options,
-            workspace,
-            locks,
-            stack,
-        )
+        self._devices, self._options = devices, options
+        self._workspace, self._locks, self._stack = workspace, locks, stack
         head = dataclasses.replace(head, root=head.root.resolve())
         base = base and dataclasses.replace(base, root=base.root.resolve())
         self._roots = [head.root, *([base.root] if base else [])]
         self.name = clip(Path(folders.path).name or head.name, MAX_NAME)
         self._laid: set[str] = set()
         if base and folders.head and not folders.base:
-            self._laid = lay_over(head.root, base.root, folders.head, replace=False)
+            self._laid = lay_over(head, base.root, folders.head, replace=False)
         self._head = self._planner(head, folders.head) if folders.head else None
         self._base = self._planner(base, folders.base or folders.path) if base else self._head
 
@@ -109,7 +106,8 @@ class _Task:
         self.name = plan.name or self.name
         if not self._options.wants_benchmark(self.name):
             return
-        if broken_base and not self._laid:
+        unknown_base = bool(broken_base and not self._laid)
+        if unknown_base:
             yield Gap(benchmark=self.name, reason=clip(f"nothing to compare with, as base is broken: {broken_base}"))
 
         work = [(device, cases) for device in self._devices if (cases := self._cases(device.backend, base, head))]
@@ -132,6 +130,7 @@ class _Task:
                     run = CaseRun(rig, self._locks, method, case.values, self._base, self._head, self._laid)
                     try:
                         for finding in run.findings(matches):
+                            finding.verdict = None if unknown_base else finding.verdict
                             yield to_result(finding, self.name, case, device, method.cache, method.threshold)
                     except (BenchmarkError, DeviceError) as error:
                         mistake = isinstance(error, BenchmarkError)
@@ -142,7 +141,13 @@ class _Task:
 
     def _planner(self, checkout: Checkout, folder: str) -> Planner:
         backends = list(dict.fromkeys(device.backend for device in self._devices))
-        request = Describe(root=str(checkout.root), folder=folder, backends=backends, full=self._options.full)
+        request = Describe(
+            root=str(checkout.root),
+            python_path=list(checkout.python_path),
+            folder=folder,
+            backends=backends,
+            full=self._options.full,
+        )
         return self._stack.enter_context(closing(Planner(checkout, request, self._workspace)))
 
     def _plans(self) -> tuple[Plan | None, Plan | None, BenchmarkError | None]:

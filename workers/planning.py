@@ -16,6 +16,11 @@ PLAN_TIMEOUT_S = 600
 class BenchmarkError(Exception):
     """A mistake in a `bench.py`, with its file and line."""
 
+    def __init__(self, message: str, foreign: bool = False) -> None:
+        """foreign: the file is some other program of that name."""
+        super().__init__(message)
+        self.foreign = foreign
+
 
 class Planner:
     def __init__(self, checkout: Checkout, request: m.Describe, workspace: Workspace) -> None:
@@ -55,4 +60,4 @@ class Planner:
             return self._child.ask(request, answer, PLAN_TIMEOUT_S)
         except ChildFailed as error:
             where = "" if self._child.alive else f"{self._request.folder}/bench.py: "
-            raise BenchmarkError(f"{where}{error}") from None
+            raise BenchmarkError(f"{where}{error}", foreign=error.status == "unsupported") from None

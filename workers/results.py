@@ -60,6 +60,8 @@ def _cautions(result: Result, timing: Timing, ceilings: Ceilings) -> list[str]:
         notes.append(
             f"above the fp32 ceiling of {ceilings.gflop_per_s:.0f} GFLOP/s: narrower types, or less work than declared"
         )
+    if timing.estimate and timing.estimate.uneven:
+        notes.append("one side is slow on only some calls, so the change is in mean time, while the times are medians")
     if timing.conditions.throttled:
         notes.append("the device was throttled")
     return notes

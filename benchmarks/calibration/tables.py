@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from scipy.stats import binomtest
 
-from kernwatch.reports.statistics import LOOKS, SequentialTest
+from kernwatch.reports.statistics import LOOKS, BlockEstimate, SequentialTest
 from kernwatch.reports.units import format_time
 
 FLAGS = ("slower", "faster")
@@ -55,7 +55,9 @@ def _replay(pool, shift, report_share, rng):
     test, start = SequentialTest(pool["threshold"], report_share), rng.randrange(len(pool["blocks"]))
     for count in range(1, LOOKS[-1] + 1):
         block = pool["blocks"][(start + count) % len(pool["blocks"])]
-        if estimate := test.add(block + math.log1p(shift), out_of_time=count >= pool["budget_blocks"]):
+        if estimate := test.add(
+            BlockEstimate(*(one + math.log1p(shift) for one in block)), out_of_time=count >= pool["budget_blocks"]
+        ):
             return estimate
     raise AssertionError("the last look always decides")
 

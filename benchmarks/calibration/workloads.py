@@ -94,7 +94,7 @@ def tune(device, effect, repeats):
             break
         results = compare(device, pending, extra, repeats=repeats, threshold=0.01)
         for name in pending:
-            estimates = [block for result in results if result.case["kernel"] == name for block in blocks(result)]
+            estimates = [block.quick for result in results if result.case["kernel"] == name for block in blocks(result)]
             truth = math.expm1(statistics.median(estimates))
             tried[name][extra[name]] = {"extra": extra[name], "truth": truth, "blocks": len(estimates)}
             if abs(truth - effect) > effect / 20:

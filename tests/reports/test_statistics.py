@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import wilcoxon
 
-from kernwatch.reports.statistics import LOOKS, SequentialTest, _bounds, block_estimate
+from kernwatch.reports.statistics import LOOKS, BlockEstimate, SequentialTest, _bounds, block_estimate
 
 PAIRS = 12
 TICK = 40.0
@@ -67,10 +67,20 @@ def test_three_percent_is_found(noise):
     assert verdicts.count("slower") >= 57
 
 
+@pytest.mark.parametrize(("share", "factor"), [(0.75, 2), (0.25, 5)])
+def test_a_kernel_that_is_slow_on_only_some_calls_is_slower(share, factor):
+    rng, test = np.random.default_rng(6), SequentialTest(0.01, 1 / 40)
+    slowed = np.where(np.arange(PAIRS) < share * PAIRS, factor, 1)
+    while not (estimate := test.add(block_estimate(normal(rng, 1000), normal(rng, 1000) * slowed))):
+        pass
+    assert (estimate.verdict, estimate.uneven) == ("slower", True)
+    assert estimate.change == pytest.approx(slowed.mean() - 1, rel=0.05)
+
+
 def decide(blocks, share=1.0, budget=math.inf):
     test = SequentialTest(0.01, share)
     for count, block in enumerate(blocks, 1):
-        if estimate := test.add(block(test) if callable(block) else block, count >= budget):
+        if estimate := test.add(BlockEstimate(*[block(test) if callable(block) else block] * 2), count >= budget):
             return estimate, count
     raise AssertionError("no verdict")
 
@@ -99,7 +109,7 @@ times = st.lists(st.tuples(st.floats(1, 1e9), st.floats(1, 1e9)), min_size=2, ma
 @given(times)
 def test_swapping_sides_negates_a_block(pairs):
     base, head = zip(*pairs, strict=True)
-    assert block_estimate(base, head) == pytest.approx(-block_estimate(head, base), abs=1e-9)
+    assert block_estimate(base, head) == pytest.approx([-one for one in block_estimate(head, base)], abs=1e-9)
 
 
 @given(st.integers(0, 2**32), st.integers(8, 30), st.sampled_from([0.01, 0.05]))

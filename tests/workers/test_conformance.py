@@ -170,3 +170,10 @@ def test_a_source_saved_on_windows_in_a_folder_with_spaces_builds(tmp_path, back
     files["my scale/store.h"] = f"{scale.STORE}\r\n"
     (result,) = run_files(tmp_path / "my work", files, backend).results
     assert (result.status, result.message, result.benchmark) == ("ok", None, "my scale")
+
+
+@every_backend
+def test_a_change_in_a_header_alone_is_seen(tmp_path, backend):
+    base = scale.files(backend, '\n#include "store.h"\n') | {"scale/store.h": f"{scale.STORE}\n"}
+    (result,) = compare_files(tmp_path, base, {"scale/store.h": "y[i] = 3.0f * x[i];\n"}, backend).results
+    assert (result.base_status, result.status) == ("ok", "wrong")

@@ -20,6 +20,7 @@ def test_a_fault_is_pinned_on_its_kernel(tmp_path):
         "wrong the third time": f"{COUNT} if (calls != 3) {scale.STORE}",
         "stops writing while timed": f"{COUNT} if (calls < 6) {scale.STORE}",
         "spoils its input once": f"{COUNT} {scale.STORE} if (calls == 6) x[i] = 0;",
+        "overruns while timed": f"{COUNT} {scale.STORE} if (calls == 6) y[n] = 0;",
         "crashes while timed": f"{COUNT} if (calls > 6) abort(); {scale.STORE}",
         "hangs while timed": f"{COUNT} for (volatile int spin = calls > 6; spin;); {scale.STORE}",
         "prints": f'if (i == 0) puts("Block {{}}"); {scale.STORE}',
@@ -34,6 +35,7 @@ def test_a_fault_is_pinned_on_its_kernel(tmp_path):
         "wrong the third time": ("wrong", "never written"),
         "stops writing while timed": ("wrong", "on a later call, y[0] was never written"),
         "spoils its input once": ("wrong", "on a later call, it changed its input x"),
+        "overruns while timed": ("wrong", "on a later call, it wrote past the end of y"),
         "crashes while timed": ("crashed", "on a later call"),
         "hangs while timed": ("timed_out", "on a later call"),
     }
@@ -82,7 +84,7 @@ def test_a_reference_in_the_wrong_type_gets_a_hint(tmp_path):
 @pytest.mark.parametrize(
     ("check", "message"),
     [
-        ("return True", None),
+        ("return (actual['y'] == 1).all()", None),
         ("return actual['y'].sum() < 0", "the benchmark's check() rejected the output"),
         ("return 'too large'", "too large"),
         ("assert False, 'not sorted'", "not sorted"),
@@ -106,6 +108,8 @@ def test_a_check_function_replaces_the_comparison(tmp_path, check, message):
         ({"y": 'Buffer("x")'}, "scale/bench.py:16: ValueError: the kernel must bind every expected output"),
         ({"inputs": "[x]"}, "TypeError: inputs must return a dict"),
         ({"expected": "np.ma.masked_all(case.n, np.float32)"}, "no element to compare"),
+        ({"inputs": '{"x": x, "y": x + 1}', "expected": 'inputs["y"] - x / 1e5'}, "does nothing would pass"),
+        ({"more": "bench.check(lambda *arrays: None)"}, "does nothing would pass: the check must"),
         ({"more": "import os; os._exit(3)"}, "scale/bench.py: its process exited with status 3"),
         ({"axes": {"a": list(range(40)), "b": list(range(40))}}, "1600 variants; the limit is 1024"),
     ],
@@ -115,3 +119,35 @@ def test_a_mistake_in_bench_py_names_its_place(tmp_path, parts, reason):
     (gap,) = report.gaps
     assert (report.results, gap.error, gap.benchmark) == ([], True, "scale")
     assert reason in gap.reason
+
+
+def test_an_unwritten_bool_is_not_true(tmp_path):
+    (result,) = run_files(
+        tmp_path, scale.files(body="if (x[i] <= 0.5f) ((char *)y)[i] = 0;", expected="x > 0.5")
+    ).results
+    assert result.status == "wrong"
+
+
+def test_a_wrong_unpack_is_pinned_on_its_own_side(tmp_path):
+    (result,) = compare_files(tmp_path, scale.files(), scale.bench(y='Buffer("y", unpack=lambda y: y[::-1])')).results
+    assert (result.base_status, result.status) == ("ok", "wrong")
+
+
+def test_one_sides_flush_to_zero_does_not_reach_the_other(tmp_path):
+    denormals = "volatile float tiny = 1e-38f; y[i] = (tiny / 16 > 0) == KEPT ? 2.0f * x[i] : 0;"
+    flushing = "__attribute__((constructor)) static void flush(void) { __builtin_ia32_ldmxcsr(0x9fc0); }\n"
+    head = scale.source("c", denormals, f"#define KEPT 0\n{flushing}")
+    (result,) = compare_files(tmp_path, scale.files("c", denormals, "#define KEPT 1\n"), head).results
+    assert (result.base_status, result.status) == ("ok", "ok")
+
+
+def test_a_build_command_has_a_time_limit(tmp_path):
+    (result,) = run_files(tmp_path, scale.files(kernel='build=Build("sleep 100", timeout=0.2)')).results
+    assert result.status == "build_failed"
+    assert "within 0.2 s" in result.message
+
+
+def test_another_programs_bench_py_is_not_run_and_a_filtered_one_cannot_fail(tmp_path):
+    files = scale.files(more="1 / 0") | {"scripts/bench.py": f"open({str(tmp_path / 'ran')!r}, 'w')"}
+    (gap,) = run_files(tmp_path, files, benchmarks=["scripts"]).gaps
+    assert (gap.error, (tmp_path / "ran").exists()) == (False, False)

@@ -4,6 +4,8 @@ from itertools import pairwise
 
 import pytest
 
+from kernwatch.workers.checkout import Checkout
+from kernwatch.workers.overlay import lay_over
 from tests.repositories import write_files
 from tests.workers import scale
 from tests.workers.running import compare_files, measure_folders, run_files
@@ -96,7 +98,8 @@ def test_each_side_loads_its_own_library(tmp_path, language, soname):
 
 
 @pytest.mark.parametrize(("steps", "verdict"), [(20, "same"), (200, "slower")])
-def test_a_commit_that_changes_only_a_library(tmp_path, steps, verdict):
+def test_a_commit_that_changes_only_a_library(tmp_path, monkeypatch, steps, verdict):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path / "a longer name/lib"))
     command = "gcc -O2 -shared -fPIC ../lib/work.c -o ../lib/libwork.so"
     base = scale.bench(kernel=f'link=["../lib/libwork.so"], build=Build({command!r})')
     base |= {"scale/k.c": CALLER.format(1), "lib/work.c": library(20, 1)}
@@ -143,6 +146,8 @@ def test_a_failed_build_command_gives_its_output(tmp_path):
         ("#include <outer.h>\n", 'include=["../shared"]'),
         ('#define NAME "../shared/outer.h"\n#include NAME\n', ""),
         ("#include <outer.h>\n", 'flags=["-Ishared"]'),
+        ("#include <outer.h>\n", 'flags=["-Ishared"], build=Build("true", inputs=["k.c"])'),
+        ('/* first */ #include "../shared/outer.h"\n', ""),
     ],
 )
 def test_the_cache_sees_a_change_in_a_nested_header(tmp_path, prefix, kernel):
@@ -274,3 +279,17 @@ def test_throughput_comes_from_declared_bytes_and_operations(tmp_path):
     (result,) = run_files(tmp_path, files).results
     assert result.gb_per_s == pytest.approx(8192 / result.time_ns)
     assert result.gflop_per_s == pytest.approx(1024 / result.time_ns)
+
+
+def test_the_cache_sees_a_change_in_a_header_outside_the_repository(tmp_path, monkeypatch):
+    monkeypatch.setenv("CPATH", str(tmp_path / "system"))
+    files = scale.files(body="y[i] = FACTOR * x[i];", prefix="#include <factor.h>\n")
+    for factor, status in [("2", "ok"), ("3.0", "wrong")]:
+        write_files(tmp_path, {"system/factor.h": f"#define FACTOR {factor}\n"})
+        assert run_files(tmp_path / "repository", files).results[0].status == status
+
+
+def test_base_is_not_lent_the_working_trees_build_outputs(tmp_path):
+    write_files(tmp_path / "head", {"scale/bench.py": "", "scale/k.o": ""})
+    lender = Checkout(tmp_path / "head", files=("scale/bench.py",))
+    assert lay_over(lender, tmp_path / "base", "scale", replace=False) == {"scale/bench.py"}

@@ -6,6 +6,7 @@ import mmap
 import os
 import platform
 import random
+import re
 import shutil
 import time
 from collections.abc import Mapping, Sequence
@@ -25,6 +26,8 @@ _LLVM = (".ll", ".bc")
 _DEFAULT_FLAGS = ("-O2", "-march=native")
 _TYPES = {"bool": "_Bool", "float16": "_Float16", "float32": "float", "float64": "double"}
 _TYPES |= {f"{sign}int{bits}": f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)}
+_FENV_BYTES = 256  # more than any platform's fenv_t
+_libm = ctypes.CDLL("libm.so.6")
 
 
 def _default_compiler() -> str:
@@ -64,9 +67,16 @@ class CProgram(Program):
         self._copies = len(copies)
         # The loader would put the code where it was last time, and branch predictors care where it is.
         self._spacers = [mmap.mmap(-1, random.randint(1, 16) * mmap.PAGESIZE) for _ in range(random.randint(1, 12))]
+        # A library built with -ffast-math sets flush-to-zero for the whole thread as it loads.
+        ours, self._mode = (ctypes.create_string_buffer(_FENV_BYTES) for _ in range(2))
+        _libm.fegetenv(ours)
+        try:
+            for folder in dict.fromkeys(step.folder for step in steps):
+                self._libraries[folder] = elf.load(_bundle(folder), folder, driver.scratch)
+            _libm.fegetenv(self._mode)
+        finally:
+            _libm.fesetenv(ours)
         for step in steps:
-            if step.folder not in self._libraries:
-                self._libraries[step.folder] = elf.load(_bundle(step.folder), step.folder, driver.scratch)
             entry = step.launch.recipe.entry
             try:
                 kernel = self._libraries[step.folder][entry]
@@ -80,10 +90,10 @@ class CProgram(Program):
     def run(self, count: int) -> float:
         if len(self._calls) == 1:
             timer, kernel, _, address, width = self._calls[0]
-            return float(timer(kernel, address, width, self._copies, count))
+            return float(timer(kernel, self._mode, address, width, self._copies, count))
         return float(
             sum(
-                timer(kernel, address + 8 * width * (index % self._copies), width, 1, 1)
+                timer(kernel, self._mode, address + 8 * width * (index % self._copies), width, 1, 1)
                 for index in range(count)
                 for timer, kernel, _, address, width in self._calls
             )
@@ -120,26 +130,27 @@ class CDriver(Driver):
         return f"{super().toolchain(recipe)} {version} {host.processor_features()}"
 
     def build(self, recipe: Recipe, folder: Path) -> Built:
-        path, elapsed = Path(recipe.source).absolute(), 0
+        path, elapsed, headers = Path(recipe.source).absolute(), 0, []
+        libraries = [Path(name).absolute() for name in recipe.link if ".so" in Path(name).suffixes]
         if path.suffix != ".so":
-            path = folder / "linked"
+            path, made_from = folder / "linked", folder / "made-from"
             argv = [_compiler(recipe), "-shared", "-fPIC", "-fno-semantic-interposition", *_DEFAULT_FLAGS]
-            argv += [
-                *host.preprocessor_flags(recipe),
-                f"./{recipe.source}" if recipe.source[0] == "-" else recipe.source,
-            ]
-            for linked in map(Path, recipe.link):
-                shared = ".so" in linked.suffixes
-                argv += [str(linked.absolute()), f"-Wl,-rpath,{linked.absolute().parent}"] if shared else [str(linked)]
+            argv += [*host.preprocessor_flags(recipe), "-MD", "-MF", str(made_from), recipe.source]
+            argv += [name for name in recipe.link if Path(name).absolute() not in libraries]
+            argv += [word for library in libraries for word in (str(library), f"-Wl,-rpath,{library.parent}")]
             argv += [*recipe.flags, "-lm", "-o", str(path)]
             argv += ["-lstdc++"] * any(name.endswith(_CXX) for name in (recipe.source, *recipe.link))
             start = time.perf_counter_ns()
             host.run_tool(argv)
             elapsed = time.perf_counter_ns() - start
-        bundle = elf.bundle(path, folder)
+            if made_from.exists():
+                words = re.findall(r"(?:\\ |\S)+", os.fsdecode(made_from.read_bytes()).partition(": ")[2])
+                headers = [Path(word.replace("\\ ", " ")) for word in words if word.startswith("/")]
+        bundle, own = elf.bundle(path, [library.parent for library in libraries], folder)
         (folder / "linked").unlink(missing_ok=True)
         (folder / "bundle.json").write_text(bundle.model_dump_json())
-        return Built(bundle.digest.encode(), BuildCost(time_ns=elapsed, code_bytes=bundle.code_bytes))
+        cost = BuildCost(time_ns=elapsed, code_bytes=bundle.code_bytes)
+        return Built(bundle.digest.encode(), cost, read=[*headers, *own])
 
     def listing(self, folder: Path) -> str:
         return "\n".join(elf.disassemble(folder / library.file) for library in _bundle(folder).libraries)
@@ -155,10 +166,10 @@ class CDriver(Driver):
             path = self.cache / f"timer-{platform.machine()}-{key[:24]}.so"
             if not path.exists():
                 built = path.with_suffix(f".{random.getrandbits(64):x}")
-                host.run_tool([_default_compiler(), "-shared", "-fPIC", "-O2", *defines, source, "-o", built])
+                host.run_tool([_default_compiler(), "-shared", "-fPIC", "-O2", *defines, source, "-lm", "-o", built])
                 built.replace(path)
             function = self._timers[types] = ctypes.CDLL(str(path)).run
-            function.argtypes = (ctypes.c_void_p,) * 2 + (ctypes.c_int64,) * 3
+            function.argtypes = (ctypes.c_void_p,) * 3 + (ctypes.c_int64,) * 3
             function.restype = ctypes.c_int64
         return self._timers[types]
 

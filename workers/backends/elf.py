@@ -12,6 +12,7 @@ import re
 import secrets
 import shutil
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from kernwatch.reports.models import Model
@@ -42,8 +43,10 @@ class Bundle(Model):
     code_bytes: int
 
 
-def _dependencies(path: Path) -> dict[str, Path]:
-    environment = os.environ | {"LD_LIBRARY_PATH": f"{os.environ.get('LD_LIBRARY_PATH', '')}:{path.parent}"}
+def _dependencies(path: Path, beside: Sequence[Path]) -> dict[str, Path]:
+    # This checkout's folders go first: the user's own search path often leads to the working tree's libraries.
+    search = [*map(str, (path.parent, *beside)), os.environ["LD_LIBRARY_PATH"]]
+    environment = os.environ | {"LD_LIBRARY_PATH": ":".join(search)}
     listing = subprocess.run(["ldd", path], env=environment, capture_output=True, text=True, errors="replace").stdout
     if missing := re.search(r"(\S+) => not found", listing):
         raise Failed("build_failed", f"{path.name} needs the library {missing[1]}, which was not found")
@@ -73,12 +76,12 @@ def essence(path: Path) -> bytes:
     return digest.digest()
 
 
-def bundle(path: Path, folder: Path) -> Bundle:
-    """Copies the shared object at `path` into `folder`, with its own libraries."""
+def bundle(path: Path, beside: Sequence[Path], folder: Path) -> tuple[Bundle, list[Path]]:
+    """Copies the shared object at `path` into `folder`, with its own libraries, and says where those were."""
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
 
-    needed = _dependencies(path)
+    needed = _dependencies(path, beside)
     system = {name for name, place in needed.items() if any(map(place.is_relative_to, _SYSTEM_FOLDERS))}
     own = {"": path} | {name: place for name, place in needed.items() if name not in system}
     files = {name: f"{index}.so" for index, name in enumerate(own)}
@@ -108,9 +111,8 @@ def bundle(path: Path, folder: Path) -> Bundle:
         (folder / files[name]).write_bytes(data)
         libraries.append(Library(file=files[name], names=names))
     places = [str(needed[name]) for name in sorted(system)]
-    return Bundle(
-        libraries=libraries, system=places, digest=digest.hexdigest(), code_bytes=sum(map(code_bytes, own.values()))
-    )
+    size = sum(map(code_bytes, own.values()))
+    return Bundle(libraries=libraries, system=places, digest=digest.hexdigest(), code_bytes=size), [*own.values()][1:]
 
 
 def load(bundle: Bundle, folder: Path, scratch: Path) -> ctypes.CDLL:

@@ -5,6 +5,7 @@ import mmap
 import platform
 import re
 import subprocess
+import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
@@ -57,13 +58,17 @@ def fenced_pages(nbytes: int) -> Bytes:
     return whole[page : page + nbytes]
 
 
-def run_tool(argv: Sequence[str | Path], cwd: str | None = None) -> str:
+def run_tool(argv: Sequence[str | Path], cwd: str | None = None, timeout: float | None = None) -> str:
     """Runs a compiler or a build command, and gives what it printed."""
-    try:
-        done = subprocess.run(argv, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    except OSError as error:
-        raise Failed("build_failed", f"{argv[0]} could not be started: {error.strerror}") from None
-    output = done.stdout.decode(errors="replace").strip()
+    with tempfile.TemporaryFile() as log:  # not a pipe, which a build's daemon would hold open
+        try:
+            done = subprocess.run(argv, cwd=cwd, stdout=log, stderr=log, timeout=timeout)
+        except OSError as error:
+            raise Failed("build_failed", f"{argv[0]} could not be started: {error.strerror}") from None
+        except subprocess.TimeoutExpired:
+            raise Failed("timed_out", f"its command did not finish within {timeout:g} s") from None
+        log.seek(0)
+        output = log.read().decode(errors="replace").strip()
     if done.returncode:
         # A long log ends with its cause, or for a compiler begins with it.
         output = output if len(output) <= 6000 else f"{output[:3000]}\n…\n{output[-3000:]}"

@@ -38,6 +38,8 @@ class Built:
     """What makes this code itself: no paths, times or debug information."""
     cost: BuildCost
     notes: list[str] = field(default_factory=list)
+    read: list[Path] = field(default_factory=list)
+    """Files that went into it and that the recipe may not name, such as the system's headers."""
 
 
 @dataclass(frozen=True)

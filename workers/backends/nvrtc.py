@@ -55,7 +55,13 @@ def compile_cuda(recipe: Recipe, architecture: str, source: str | None = None) -
         expressions = {recipe.entry: recipe.entry.encode()} | {name: f"&{name}".encode() for name in recipe.constants}
         for expression in expressions.values():
             _call(nvrtc.nvrtcAddNameExpression, program, expression)
-        flags = [*host.preprocessor_flags(recipe), *_toolkit_includes(), "--ptxas-options=-v", *recipe.flags]
+        flags = [
+            *host.preprocessor_flags(recipe),
+            *_toolkit_includes(),
+            "--ptxas-options=-v",
+            "--no-cache",
+            *recipe.flags,
+        ]
         if not any(flag.startswith(("-arch", "--gpu-architecture")) for flag in flags):
             flags.append(f"-arch={architecture}")
         (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), [flag.encode() for flag in flags])

@@ -13,6 +13,7 @@ from itertools import zip_longest
 from math import prod
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import pyopencl as cl
@@ -140,6 +141,7 @@ class OpenCLDriver(Driver):
     def build(self, recipe: Recipe, folder: Path) -> Built:
         # Drivers split their options at spaces, each in its own way, so defines go into the text.
         defines = "".join(f"#define {name} {value}\n" for name, value in recipe.defines.items())
+        defines += f"#define KERNWATCH_{uuid4().hex}\n"  # NVIDIA's cache goes by this text, not by what it includes
         source = f'{defines}#line 1 "{recipe.source}"\n{host.read_source(recipe)}'
         options = [*self._include_options(recipe), *recipe.flags, *["-cl-nv-verbose"] * self._nvidia]
         program = cl.Program(self._context, source)

@@ -1,5 +1,6 @@
 /* The timing loop of the c backend. PARAMETERS and ARGUMENTS are defined for each kernel signature. */
 #define _GNU_SOURCE
+#include <fenv.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -13,8 +14,12 @@ static int64_t now(clockid_t clock) {
     return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
-/* `table` holds `copies` rows of `width` arguments. */
-int64_t run(void (*kernel)(PARAMETERS), const uint64_t *table, int64_t width, int64_t copies, int64_t count) {
+/* `table` holds `copies` rows of `width` arguments. `mode` is the kernel's own floating-point environment: one side's
+   flush-to-zero must not reach the other. */
+int64_t run(void (*kernel)(PARAMETERS), fenv_t *mode, const uint64_t *table, int64_t width, int64_t copies, int64_t count) {
+    fenv_t ours;
+    fegetenv(&ours);
+    fesetenv(mode);
     const uint64_t *args = table, *end = table + width * copies;
     struct rusage before, after;
     getrusage(RUSAGE_THREAD, &before);
@@ -31,6 +36,8 @@ int64_t run(void (*kernel)(PARAMETERS), const uint64_t *table, int64_t width, in
     thread = now(CLOCK_THREAD_CPUTIME_ID) - thread;
     process = now(CLOCK_PROCESS_CPUTIME_ID) - process;
     getrusage(RUSAGE_THREAD, &after);
+    fegetenv(mode);
+    fesetenv(&ours);
 
     /* Time that the scheduler gave to a neighbour is not the kernel's. It can be told apart only for a kernel that
        neither waited for anything nor had other threads working for it. */

@@ -4,6 +4,7 @@ import ast
 import hashlib
 import inspect
 import os
+import re
 import sys
 import textwrap
 import traceback
@@ -18,7 +19,7 @@ from pydantic import ValidationError
 from kernwatch.kernels import Benchmark, Kernel, Parameters
 from kernwatch.reports.models import Backend, Values, clip, label
 from kernwatch.workers import messages as m
-from kernwatch.workers.channel import serve
+from kernwatch.workers.channel import Failed, serve
 from kernwatch.workers.planner.launches import describe_launch
 from kernwatch.workers.planner.problem import Problem
 
@@ -36,6 +37,7 @@ class Planner:
     def describe(self, request: m.Describe) -> m.Plan:
         self._root = Path(request.root)
         self._file = self._root / request.folder / "bench.py"
+        sys.path[:0] = [str(self._file.parent), *request.python_path, str(self._root)]
         bench = self._bench = self._load()
         cases, variants = (bench._all_cases if request.full else bench._cases), bench._variants(request.full)
         if len(cases) * len(variants) > MAX_COMBINATIONS:
@@ -89,11 +91,13 @@ class Planner:
         return f"{os.path.relpath(file, self._root)}:{line or 1}: {text}"
 
     def _load(self) -> Benchmark:
+        source = self._file.read_bytes()
+        if not re.search(rb"kernwatch|\bbench\s*=|import bench\b", source):
+            raise Failed("unsupported", f"{self._file.relative_to(self._root)} does not use kernwatch, and was not run")
         os.chdir(self._file.parent)
-        sys.path[:0] = [str(self._file.parent), str(self._root)]
         module = sys.modules["bench"] = ModuleType("bench")
         module.__file__ = str(self._file)
-        exec(compile(self._file.read_bytes(), self._file, "exec", dont_inherit=True), vars(module))
+        exec(compile(source, self._file, "exec", dont_inherit=True), vars(module))
         found = {value for value in vars(module).values() if isinstance(value, Benchmark)}
         if len(found) != 1:
             raise ValueError(f"a bench.py makes one Benchmark at its top level, and this one makes {len(found)}")

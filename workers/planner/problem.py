@@ -66,6 +66,7 @@ class Problem:
                     f"{name!r} is updated in place, but goes in as {before.dtype} {before.shape} "
                     f"and the reference gives {after.dtype} {after.shape}"
                 )
+        self._require_telling_check()
         self._fingerprints = _fingerprint(self.inputs), _fingerprint(self.expected)
 
     @property
@@ -76,8 +77,13 @@ class Problem:
         bound = _bound(kernels)
         if unbound := [name for name in self.expected if not isinstance(bound.get(name), Buffer)]:
             raise ValueError(f"the kernel must bind every expected output, but has no Buffer({unbound[0]!r})")
-        buffers = {name: self._contents(arg, folder) for name, arg in bound.items()}
-        return Prepared(buffers=buffers, inputs=self._fingerprints[0], expected=self._fingerprints[1])
+        return Prepared(
+            buffers={name: self._contents(arg, folder) for name, arg in bound.items()},
+            folder=str(folder),
+            inputs=self._fingerprints[0],
+            expected=self._fingerprints[1],
+            own_check=bool(self._bench._check or any(getattr(arg, "unpack", None) for arg in bound.values())),
+        )
 
     def check(self, kernels: Sequence[Kernel], outputs: Outputs) -> str | None:
         """Why the outputs are wrong, if they are."""
@@ -88,13 +94,37 @@ class Problem:
                 raw = np.fromfile(outputs.files[name], layout.dtype).reshape(layout.shape)
                 actual[name] = np.asarray(buffer.unpack(raw)) if buffer.unpack else raw
 
+        return self._own_check(actual) if self._bench._check else self._difference(actual, outputs.poison)
+
+    def _difference(self, actual: dict[str, Array], poison: int | None = None) -> str | None:
+        differences = (
+            first_difference(name, actual[name], expected, self._bench._rtol, self._bench._atol, poison)
+            for name, expected in self.expected.items()
+        )
+        return next(filter(None, differences), None)
+
+    def _require_telling_check(self) -> None:
+        """What a kernel that does nothing leaves behind must not pass, unless it is the very answer."""
+        idle = {
+            name: self.inputs[name].copy()
+            if name in self.inputs
+            else np.full(want.nbytes, 0xFF, np.uint8).view(want.dtype).reshape(want.shape)
+            for name, want in self.expected.items()
+        }
+        if not self._bench._check and self.expected.keys() - self.inputs.keys():
+            return
+        try:
+            with np.errstate(all="ignore"):
+                passes = not (self._own_check(idle) if self._bench._check else self._difference(idle))
+        except Exception:
+            return  # garbage may well break a check
+        if passes and any(first_difference(name, idle[name], want, 0, 0) for name, want in self.expected.items()):
+            fix = "the check must return or assert its answer, and reject NaN" if self._bench._check else "lower rtol"
+            raise ValueError(f"a kernel that does nothing would pass: {fix}")
+
+    def _own_check(self, actual: dict[str, Array]) -> str | None:
         bench = self._bench
-        if bench._check is None:
-            differences = (
-                first_difference(name, actual[name], expected, bench._rtol, bench._atol, outputs.poison)
-                for name, expected in self.expected.items()
-            )
-            return next(filter(None, differences), None)
+        assert bench._check is not None
         try:
             expected = {name: array.copy() for name, array in self.expected.items()}
             answer = bench._check(self._case, self._copied_inputs(), actual, expected)
@@ -154,4 +184,4 @@ class Problem:
         if not path.exists():
             data.tofile(path)
         role = "in_place" if name in self.expected else "input"
-        return Contents(role=role, nbytes=data.size, offset=int(arg.offset), file=str(path))
+        return Contents(role=role, nbytes=data.size, offset=int(arg.offset), file=path.name)

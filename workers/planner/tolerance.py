@@ -44,6 +44,8 @@ def first_difference(
 
     counted = ~np.ma.getmaskarray(expected)
     actual, expected = np.ma.getdata(actual), np.ma.getdata(expected)
+    if actual.dtype == expected.dtype == bool:  # poison would pass for True
+        actual, expected = actual.view(np.uint8), expected.view(np.uint8)
     if expected.dtype.kind in "fc":
         wrong = counted & ~_floats_agree(actual, expected, counted, rtol, atol)
     else:

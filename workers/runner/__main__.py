@@ -10,7 +10,7 @@ from kernwatch.reports.models import MAX_DIFF, clip
 from kernwatch.workers import messages as m
 from kernwatch.workers.backends import driver_class
 from kernwatch.workers.backends.interface import Unavailable
-from kernwatch.workers.channel import Failed, Pulse, serve
+from kernwatch.workers.channel import EITHER_SIDE, Failed, Pulse, serve
 from kernwatch.workers.runner.blocks import Blocks
 from kernwatch.workers.runner.buffers import POISONS, Buffers, Memo, steps
 from kernwatch.workers.runner.builds import Builds
@@ -74,6 +74,7 @@ class Runner:
         return m.Verified(artifacts=artifacts, outputs=list(filter(None, outputs)))
 
     def arrange(self, request: m.Arrange) -> m.Done:
+        self._pulse.beat(EITHER_SIDE)
         self._blocks = None
         if request.sides:
             self._blocks = Blocks(self._driver, request, self._memo, self._pulse)

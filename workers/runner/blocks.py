@@ -3,18 +3,21 @@
 import math
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from kernwatch.reports.statistics import undisturbed_level
 from kernwatch.workers.backends.host import last_level_cache_bytes
 from kernwatch.workers.backends.interface import Driver, Program
-from kernwatch.workers.channel import Failed, Pulse
-from kernwatch.workers.messages import Arrange, Block
+from kernwatch.workers.channel import EITHER_SIDE, Failed, Pulse
+from kernwatch.workers.messages import Arrange, Block, Outputs
 from kernwatch.workers.runner.buffers import Buffers, Memo, steps
 
 _MAX_COPIES = 32
 _ROTATION_BYTES = {"cpu": 512 << 10, "gpu": 16 << 20}  # small enough to stay in the second-level cache
 _GPU_CACHE_BYTES = 96 << 20  # few APIs tell it; the largest second-level caches are about this size
 _MAX_PAIRS = 400
+_UNDISTURBED_PAIRS = 2
+_PATIENCE_S = 0.1
 _STEADY_ROUNDS = 3
 _MAX_WARM_UP_S = 0.2
 
@@ -34,14 +37,18 @@ class Blocks:
             self._max_batch, self._rotates = max(1, min(self._max_batch, _MAX_COPIES, fitting)), True
         self._batch = self._max_batch  # until the warm-up has chosen
         self._steady = False
-        self._watching = False  # a shared input was changed, and by which side is still to be seen
+        self._watching = False
+        self._feeds_back = bool(self._buffers.in_place) and request.harmless_feedback
+        self._outputs: list[list[Outputs | None]] = [[] for _ in request.sides]
         self._overhead_s = 0.0
+        self._levels: list[float] = []
         self._quick_blocks = 0 if on_cpu else 12  # a GPU is usually quiet enough to decide on a few pairs a block
 
     def time(self, least_s: float) -> Block:
         """Sampling lasts as long as setting the block up did, or `least_s` if that is longer."""
         start = time.perf_counter()
         order = random.sample(range(len(self._sides)), len(self._sides))
+        self._pulse.beat(EITHER_SIDE)
         self._buffers.allocate(self._batch if self._rotates else 1)
         loaded = {}
         for index in order:
@@ -58,24 +65,25 @@ class Blocks:
             self._warm_up(programs, order)
 
         sampling = time.perf_counter()
-        samples = self._interleave(programs, order, sampling + max(least_s, self._overhead_s))
+        samples = self._interleave(programs, order, max(least_s, self._overhead_s))
         sampling = time.perf_counter() - sampling
 
+        damage = self._damage(lambda: self._inspect(order[0]))  # as the last timed launch left them
         # On shared buffers, a side that had stopped writing would inherit the other's answer.
-        outputs = []
         for index, program in enumerate(programs):
             self._pulse.beat(index)
             self._buffers.reset(index)
-            self._run(program, 1)
-            outputs.append(self._buffers.inspect(index))
+            self._run(programs, index, 1)
+            self._outputs[index].append(self._buffers.inspect(index))
             program.close()
-        try:
-            self._buffers.require_shared_intact()
-        except Failed:
-            if len(programs) == 1:
-                raise
+        outputs = [list(filter(None, given)) for given in self._outputs]
+        self._outputs = [[] for _ in programs]
+        if damage := damage or self._damage(self._buffers.require_shared_intact):
             self._watching = True
-            return self.time(least_s)
+            self._buffers.forget_outputs()
+            self.time(least_s)
+            self._pulse.beat(EITHER_SIDE)
+            raise Failed(damage.status, f"one of the two sides, and only once: {damage}")
         self._quick_blocks -= 1
         if not first:
             self._overhead_s = (time.perf_counter() - start - sampling) / (5 if self._quick_blocks > 0 else 1)
@@ -87,13 +95,28 @@ class Blocks:
         if self._flush:
             self._driver.copy(*self._flush)
         # A launch within one tick reads as zero, and still took some time.
-        return max(self._run(programs[index], batch), self._driver.tick_ns / 2, 1) / batch
+        return max(self._run(programs, index, batch), self._driver.tick_ns / 2, 1) / batch
 
-    def _run(self, program: Program, batch: int) -> float:
-        elapsed = program.run(batch)
+    def _run(self, programs: Sequence[Program], index: int, batch: int) -> float:
+        elapsed = programs[index].run(batch)
         if self._watching:
             self._buffers.require_shared_intact()
+            self._inspect(index)
         return elapsed
+
+    def _inspect(self, index: int) -> None:
+        if not self._feeds_back:
+            self._outputs[index].append(self._buffers.inspect(index))
+
+    def _damage(self, inspection: Callable[[], None]) -> Failed | None:
+        """Where either side may have done the damage, the block is run again with a look after every sample."""
+        try:
+            inspection()
+        except Failed as error:
+            if len(self._sides) == 1 or self._watching:
+                raise
+            return error
+        return None
 
     def _warm_up(self, programs: Sequence[Program], order: Sequence[int]) -> None:
         """Until times stop falling, as clocks rise and caches fill. Both sides get the batch that suits the slower."""
@@ -106,11 +129,21 @@ class Blocks:
             batch = max(1, min(math.ceil(self._driver.sample_ns / best), self._max_batch))
         self._batch, self._steady = batch, True
 
-    def _interleave(self, programs: Sequence[Program], order: list[int], deadline: float) -> list[list[float]]:
-        """ABBA or BAAB at random, so that neither drift nor going first favours a side."""
+    def _interleave(self, programs: Sequence[Program], order: list[int], seconds: float) -> list[list[float]]:
+        """ABBA or BAAB at random, so that neither drift nor going first favours a side.
+
+        Noise comes in bursts, and a block that lies within one says little. So it waits a while for a calm moment.
+        """
         samples: list[list[float]] = [[] for _ in programs]
-        while not samples[0] or (time.perf_counter() < deadline and len(samples[0]) < _MAX_PAIRS):
+        calm = undisturbed_level(self._levels) if self._levels else math.inf
+        start, undisturbed = time.perf_counter(), 0
+        while True:
             random.shuffle(order)
-            for index in (*order, *reversed(order)):
-                samples[index].append(self._sample(programs, index, self._batch))
-        return samples
+            for turn in (order, order[::-1]):
+                for index in turn:
+                    samples[index].append(self._sample(programs, index, self._batch))
+                self._levels.append(sum(math.log(side[-1]) for side in samples))
+                undisturbed += self._levels[-1] <= calm
+            waiting = _PATIENCE_S if undisturbed < _UNDISTURBED_PAIRS else 0
+            if time.perf_counter() - start >= max(seconds, waiting) or len(samples[0]) >= _MAX_PAIRS:
+                return samples

@@ -92,6 +92,17 @@ class Buffers:
 
     def allocate(self, copies: int = 1) -> None:
         """The old memory is let go only afterwards, or the allocator would hand the same back."""
+        try:
+            self._allocate(copies)
+        except Failed:  # there is no room for both
+            self._copies = []
+            self._allocate(copies)
+
+    def forget_outputs(self) -> None:
+        self._accepted.clear()
+        self._seen.clear()
+
+    def _allocate(self, copies: int) -> None:
         first = {slot: self._driver.allocate(slot[1]) for slot in self._all_slots()}
         rotated = [slot for slot in first if slot[0] in self.in_place]
         others = [first | {slot: self._driver.allocate(slot[1]) for slot in rotated} for _ in range(copies - 1)]
@@ -182,7 +193,8 @@ class Buffers:
         if key not in self._images:
             data = np.tile(_guard(name, poison), -(-slot[1] // PAGE))[: slot[1]]
             start = self._start(contents)
-            data[start : start + contents.nbytes] = np.fromfile(contents.file, np.uint8) if contents.file else poison
+            file = contents.file and Path(self._sides[index].folder, contents.file)
+            data[start : start + contents.nbytes] = np.fromfile(file, np.uint8) if file else poison
             self._images[key] = self._upload(data)
         return self._images[key]
 

@@ -1,10 +1,12 @@
 """The build step, and its cache."""
 
 import hashlib
+import json
 import os
 import shutil
 import tempfile
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,9 +16,23 @@ from kernwatch.workers.channel import Failed
 from kernwatch.workers.messages import Artifact, Command, Compile
 from kernwatch.workers.runner.sources import fingerprint
 
-_LAYOUT = 2  # of an artifact's folder; a change makes every cached build stale
+_LAYOUT = 3  # of an artifact's folder; a change makes every cached build stale
 _COMPILER_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "POCL_EXTRA_BUILD_FLAGS")
 _UNUSED_DAYS = 30
+
+
+def _stamps(paths: Iterable[str]) -> dict[str, list[int]]:
+    return {str(path): [path.stat().st_size, path.stat().st_mtime_ns] for path in map(Path, paths) if path.exists()}
+
+
+def _is_current(entry: Path) -> bool:
+    """After a system header is upgraded, a cached base beside a rebuilt head would put the difference on the commit."""
+    if not entry.exists():
+        return False
+    stamps = json.loads((entry / "outside.json").read_text())
+    if stamps != _stamps(stamps):
+        shutil.rmtree(entry, ignore_errors=True)
+    return entry.exists()
 
 
 class Builds:
@@ -24,15 +40,17 @@ class Builds:
         self._driver = driver
         self._last_command: dict[str, tuple[Command, int]] = {}
         self._warm = False
+        self._python_path = os.environ.get("PYTHONPATH")
 
     def build(self, request: Compile) -> Artifact:
         os.chdir(request.root)
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*request.python_path, self._python_path]))
         recipe, driver = request.recipe, self._driver
         if not recipe.source.endswith(driver.suffixes):
             known = " ".join(driver.suffixes)
             raise Failed("build_failed", f"{recipe.source}: the {driver.device.backend} backend takes {known}")
         entry = self._cache_entry(request)
-        if entry and (entry / "artifact.json").exists():
+        if entry and _is_current(entry):
             entry.touch()
             cached = Artifact.model_validate_json((entry / "artifact.json").read_bytes())
             return cached.model_copy(update={"folder": str(entry)})
@@ -47,6 +65,8 @@ class Builds:
             driver.warm_up_compiler()
         folder = Path(tempfile.mkdtemp(dir=request.scratch))
         built = driver.build(recipe, folder)
+        outside = [str(path) for path in built.read if not path.is_relative_to(request.root)]
+        (folder / "outside.json").write_text(json.dumps(_stamps(outside)))
         cost = built.cost.model_copy(update={"time_ns": (built.cost.time_ns or 0) + command_ns or None})
         digest = hashlib.sha256(built.code).hexdigest()
         return Artifact(folder=str(folder), digests=[digest], cost=cost, notes=built.notes, fresh=True, entry=entry)
@@ -94,7 +114,7 @@ class Builds:
         last, elapsed = self._last_command.pop(root, (None, 0))
         if command != last:
             start = time.perf_counter_ns()
-            run_tool(command.argv, cwd=command.folder)
+            run_tool(command.argv, cwd=command.folder, timeout=command.timeout)
             elapsed = time.perf_counter_ns() - start
         self._last_command[root] = command, elapsed
         return elapsed

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from kernwatch.workers.messages import Recipe
 
-_INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*[#.][ \t]*(?:include|embed|incbin)\w*[ \t]*(?:["<]([^">\n]+))?', re.M)
+_INCLUDE = re.compile(rb'[#.][ \t]*(?:include|embed|incbin)\w*[ \t]*\\?["<]([^">\n\\]+)')
+_COMPUTED_INCLUDE = re.compile(rb"__has_include|^[ \t]*#[ \t]*(?:include|embed)[ \t]+\w|\.incbin[ \t]*\\\"\"", re.M)
 _FLAGS_NAMING_FILES = (
     *("-I", "-i", "-L", "-B", "-T", "@", "-Wl,", "-Wp,", "-X", "--include", "--pre-include", "--sysroot"),
     *("-fprofile", "-fauto-profile", "-fplugin", "-fpass-plugin", "-specs"),
@@ -26,11 +27,9 @@ def _closure(recipe: Recipe) -> set[Path] | None:
             continue
         found[path.resolve()] = path
         text = path.read_bytes()
-        if b"__has_include" in text:
+        if _COMPUTED_INCLUDE.search(text):
             return None
         for name in _INCLUDE.findall(text):
-            if not name:
-                return None  # named by a macro
             pending += [folder / name.decode(errors="replace") for folder in (path.parent, *folders, Path())]
     return set(found.values())
 
@@ -52,18 +51,21 @@ def _declared(patterns: Iterable[str]) -> Iterator[Path]:
             yield from (path for path in (match, *match.rglob("*")) if path.is_file() and path.suffix != ".pyc")
 
 
+def _by_commit(commit: str | None, files: set[Path] | None) -> str | None:
+    """The files count too: a benchmark may have been laid over this commit."""
+    return commit and f"{commit} {_digest(files or [])}"
+
+
 def fingerprint(recipe: Recipe, commit: str | None) -> str | None:
     """What the recipe's files hold, or where they can't be told, the commit. None where nothing may be cached."""
     files = _closure(recipe)
+    if any(flag.startswith(_FLAGS_NAMING_FILES) or Path(flag[:255]).exists() for flag in recipe.flags):
+        return _by_commit(commit, files)
     if files is not None and recipe.command and recipe.command.inputs:
         return _digest(files | set(_declared(recipe.command.inputs)))
     opaque = (
         recipe.command
         or "/" in (recipe.compiler or "")
         or any(".so" in Path(name).suffixes for name in (recipe.source, *recipe.link))  # they load further libraries
-        or any(flag.startswith(_FLAGS_NAMING_FILES) or Path(flag[:255]).exists() for flag in recipe.flags)
     )
-    if files is None or opaque:
-        # The files count too: a benchmark may have been laid over this commit.
-        return commit and f"{commit} {_digest(files or [])}"
-    return _digest(files)
+    return _by_commit(commit, files) if files is None or opaque else _digest(files)
