@@ -11,6 +11,6 @@ _PIPE_WIDTH = 160
 
 
 def print_report(report: Report, diffs: bool = False) -> None:
-    """Only tables are fitted to the width: a line break would spoil a command to paste, or a compiler's caret."""
+    """Lines are left whole unless they ask to wrap: a break would spoil a command to paste, or a compiler's caret."""
     console = Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH)
     console.print(render(report, console.width, diffs), soft_wrap=True)

@@ -6,6 +6,7 @@ from itertools import groupby
 from rich import box
 from rich.console import Group, RenderableType
 from rich.padding import Padding
+from rich.styled import Styled
 from rich.table import Table
 from rich.text import Text
 
@@ -20,6 +21,15 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 def _text(text: str, style: str = "") -> Text:
     """Users' text is neither markup nor a terminal's control codes."""
     return Text("".join(c if c.isprintable() or c == "\n" else " " for c in text), style)
+
+
+def _message(where: str, text: str) -> Text:
+    """A sentence wraps between words. A compiler's output keeps its lines."""
+    verbatim = "\n" in text
+    message = Text(no_wrap=verbatim, overflow="ignore" if verbatim else "fold")
+    if where:
+        message.append(_text(f"{where}:" + ("\n" if verbatim else " "), "dim"))
+    return message.append(_text(text))
 
 
 def _verdict(result: Result, variants: bool) -> Text:
@@ -49,13 +59,16 @@ def _columns(result: Result, variants: bool) -> dict[str, str]:
     return cells
 
 
-def _remarks(result: Result) -> Iterator[str]:
+def _remarks(result: Result, baseline_ns: float | None) -> Iterator[str]:
+    """`baseline_ns` is the time in the baseline variant's own row, which was taken at another moment."""
     if result.message:
         yield result.message
     if result.base_message and result.base_message != result.message:
         yield f"base: {result.base_message}"
     if result.verdict == "inconclusive" and result.detectable:
         yield f"in this noise, a change of about {result.detectable:.1%} could have been seen"
+    if baseline_ns and result.time_ns and result.verdict == ("faster" if result.time_ns > baseline_ns else "slower"):
+        yield f"the speed drifted: timed beside this variant, the baseline took {format_time(result.base_time_ns)}"
     if result.check_changed:
         yield "the tolerance or check changed"
     yield from result.notes
@@ -78,6 +91,7 @@ def _section(results: list[Result], variants: bool, width: int) -> Iterator[Rend
         table.add_column(name, justify="right", no_wrap=True)
     remarks: dict[str, list[str]] = {}
     case = None
+    baselines = {label(one.case): one.time_ns for one in results if variants and one.time_ns and one.verdict is None}
     for result, row in zip(results, rows, strict=True):
         if result.case != case and result.case:
             table.add_row(_text(label(result.case).replace(",", " "), "italic"))
@@ -86,13 +100,11 @@ def _section(results: list[Result], variants: bool, width: int) -> Iterator[Rend
         if not variants and result.base_variant not in (None, result.variant):
             variant += f" (was {label(result.base_variant or {}) or 'default'})"
         table.add_row(Padding(_text(variant), (0, 0, 0, 2)), _verdict(result, variants), *(row[n] for n in names))
-        for remark in _remarks(result):
+        for remark in _remarks(result, baselines.get(label(result.case))):
             remarks.setdefault(remark, []).append(f"{label(result.case)} {label(result.variant)}".strip())
     yield table
     for remark, places in remarks.items():
-        where = _first_of(places)
-        gap = "\n" if "\n" in remark else " "
-        yield Text.assemble(_text(f"{where}:{gap}" if where else "", "dim"), _text(remark))
+        yield _message(_first_of(places), remark)
     yield ""
 
 
@@ -133,7 +145,6 @@ def render(report: Report, width: int = 120, diffs: bool = False) -> RenderableT
         parts += _diffs(report.results)
     for gap in report.gaps:
         where = " on ".join(filter(None, (gap.benchmark, gap.backend)))
-        parts.append(
-            _text(f"Not measured{f' ({where})' if where else ''}: {gap.reason}", "red" if gap.error else "dim")
-        )
+        line = f"Not measured{f' ({where})' if where else ''}: {gap.reason}"
+        parts.append(Styled(_message("", line), "red") if gap.error else _text(line, "dim"))
     return Group(*parts, Text(headline(report), "bold"))

@@ -70,10 +70,20 @@ def test_a_command_to_paste_and_a_compilers_lines_are_not_broken(printed):
 def test_a_table_fits_80_columns_and_loses_no_part_of_a_variant(printed):
     variant = {f"axis{index}": f"value{index}" for index in range(8)}
     figures = {"verdict": "inconclusive", "change": -0.087, "interval": (-0.221, -0.061), "gb_per_s": 13.9}
-    lines = printed(results=[result(variant=variant, gflop_per_s=1234.5, **figures)])
+    lines = printed(results=[result(variant=variant, gflop_per_s=1234.5, detectable=0.1, **figures)])
     assert max(map(len, lines)) <= 80
     wanted = ["47.9 µs", "−22.1% to −6.1%", *(f"{name}={value}" for name, value in variant.items())]
     assert [text for text in wanted if text not in "\n".join(lines)] == []
+
+
+@pytest.mark.parametrize(
+    ("verdict", "time_ns", "explained"),
+    [("faster", 50_000, True), ("faster", 40_000, False), ("slower", 40_000, True), ("slower", 50_000, False)],
+)
+def test_a_verdict_that_the_two_times_shown_contradict_is_explained(printed, verdict, time_ns, explained):
+    other = result(variant={"tile": 16}, verdict=verdict, time_ns=time_ns, base_time_ns=61_000)
+    lines = printed(results=[result(variant={"tile": 8}), other])
+    assert ("the baseline took 61.0 µs" in " ".join(" ".join(lines).split())) == explained
 
 
 def test_a_diff_that_cases_share_is_shown_once(printed):

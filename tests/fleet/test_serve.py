@@ -59,6 +59,7 @@ def test_a_job_that_no_device_takes_says_so_and_can_be_cancelled(local):
     submitted = local.command("submit", "demo", "main", "--label", "absent")
     assert "Waiting for a device" in submitted.stderr
     job = int(submitted.stdout)
+    assert f"Job {job} is at {local.url}/jobs/{job}\n" in submitted.stderr
     assert local.command("job", "cancel", job).stdout == f"Job {job} is cancelled\n"
     waited = local.command("job", "wait", job)
     assert (waited.returncode, "cancelled" in waited.stderr) == (2, True)
