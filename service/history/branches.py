@@ -21,7 +21,7 @@ from kernwatch.service.history.commits import (
 from kernwatch.service.history.refresh import refresh
 from kernwatch.service.history.series import mark_stale
 from kernwatch.service.history.tables import LAST_POSITION, Branch, BranchCommit, CommitRow, Series, SeriesHead
-from kernwatch.service.job_requests import Names, Ref
+from kernwatch.service.job_requests import KnownOptions, Names, Ref
 from kernwatch.service.mirrors import CommitInfo, Mirror
 from kernwatch.service.projects import Request
 from kernwatch.service.tables import Project, now
@@ -48,7 +48,7 @@ class BranchSettings(Request):
     backends: Annotated[list[Backend], Field(max_length=8)] = Field(default_factory=list)
     devices: Names = Field(default_factory=list)
     labels: Names = Field(default_factory=list)
-    options: Options = Field(default_factory=Options)
+    options: KnownOptions = Field(default_factory=Options)
 
 
 def settings_of(branch: Branch) -> BranchSettings:

@@ -226,3 +226,8 @@ def test_the_pin_moves_past_a_new_workload(lab):
     assert column(lab.points(), "marks") == [[], ["workload changed"], []]
     lab.follow(pinned="main~1")
     assert lab.items("/branches")[0]["pin"] == line[0]
+
+
+def test_a_misspelt_option_of_a_branch_is_refused(lab):
+    answer = lab.live.api.put(f"/projects/{lab.name}/branches/main", json={"options": {"treshold": 5}})
+    assert (answer.status_code, "'treshold'" in answer.text) == (422, True)

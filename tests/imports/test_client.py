@@ -1,3 +1,4 @@
+import httpx
 import pandas as pd
 import pytest
 
@@ -77,3 +78,23 @@ def test_refusals_carry_the_reason(live, watched, monkeypatch):
         with pytest.raises(ClientError, match="token") as refusal:
             anonymous.submit(watched, "main")
     assert refusal.value.status_code == 401
+
+
+def test_waiting_outlasts_an_outage(live, client, watched, monkeypatch):
+    job_id = client.submit(watched, "main")
+    worker, request = live.worker(), client._http.request
+    faults = iter([None, httpx.ConnectError("refused"), httpx.Response(503, request=httpx.Request("GET", live.url))])
+
+    def restarting(*arguments, **options):
+        fault = next(faults, "over")
+        if isinstance(fault, Exception):
+            raise fault
+        if isinstance(fault, httpx.Response):
+            return fault
+        if fault == "over":
+            worker.drain()
+        return request(*arguments, **options)
+
+    monkeypatch.setattr(client._http, "request", restarting)
+    client.wait(job_id, timeout=60)
+    assert len(client.report(job_id)) == 1
