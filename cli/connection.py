@@ -91,7 +91,7 @@ def call(client: "httpx.Client", method: str, path: str, **arguments: Any) -> "h
 
 
 def accepted(response: "httpx.Response") -> "httpx.Response":
-    from kernwatch.workers.refusals import explain
+    from kernwatch.reports.refusals import explain
 
     if response.status_code == 401:
         refuse(f"{explain(response)}; set KERNWATCH_TOKEN, or pass the service's folder with --data")

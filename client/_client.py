@@ -10,7 +10,7 @@ import pandas as pd
 
 from kernwatch.client import _frames
 from kernwatch.reports.models import Backend
-from kernwatch.workers.refusals import explain
+from kernwatch.reports.refusals import explain
 
 POLL_S = 0.5
 OUTAGE_S = 120

@@ -11,8 +11,8 @@ from typing import TypeVar
 import httpx
 from pydantic import BaseModel, ValidationError
 
+from kernwatch.reports.refusals import explain
 from kernwatch.workers.protocol import MAX_WAIT_S
-from kernwatch.workers.refusals import explain
 
 log = logging.getLogger(__name__)
 
