@@ -187,7 +187,8 @@ def _build_changes(result: Result) -> Iterator[str]:
         ("shared memory", old.shared_bytes, new.shared_bytes, format_bytes, 1, 0),
         ("code size", old.code_bytes, new.code_bytes, format_bytes, _CODE_SIZE_RATIO, 0),
     ]
-    if not result.identical:
+    # A build is timed once, and perhaps on another day than the other side's, so its time is never news by itself.
+    if max(sizes := (old.code_bytes or 0, new.code_bytes or 0)) > _CODE_SIZE_RATIO * min(sizes):
         figures.append(("build time", old.time_ns, new.time_ns, format_time, _BUILD_TIME_RATIO, _BUILD_TIME_FLOOR_NS))
     for name, before, after, show, ratio, floor in figures:
         if before is None or after is None:

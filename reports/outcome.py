@@ -38,10 +38,14 @@ def exit_code(report: Report, strict: bool = False) -> int:
     return int(strict and (uncompared or unmeasured or any(result.undecided for result in results)))
 
 
+def _uncompared(report: Report, result: Result) -> str:
+    return "baseline" if report.base is None and result.base_status is None else "not compared"
+
+
 def headline(report: Report) -> str:
     """Such as `1 wrong, 2 slower, 14 same`."""
     counts = Counter(
-        result.status if result.status not in ("ok", None) else result.verdict or "timed"
+        result.status if result.status not in ("ok", None) else result.verdict or _uncompared(report, result)
         for result in by_importance(report.results)
     )
     parts = [f"{count} {str(kind).replace('_', ' ')}" for kind, count in counts.items()]

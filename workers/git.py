@@ -36,7 +36,11 @@ def resolve(root: Path, ref: str) -> Commit:
     try:
         sha = _git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}").strip()
     except GitError:
-        raise GitError(f"{ref!r} is not a commit of this repository; in a shallow clone, fetch it first") from None
+        shallow = _git(root, "rev-parse", "--is-shallow-repository").strip() == "true"
+        hint = (
+            "; give base and head as two arguments" if ".." in ref else "; this clone is shallow, so fetch it" * shallow
+        )
+        raise GitError(f"{ref!r} is not a commit of this repository{hint}") from None
     return Commit(
         sha=sha, subject=clip(_git(root, "show", "--no-patch", "--no-show-signature", "--format=%s", sha).strip())
     )

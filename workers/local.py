@@ -149,7 +149,22 @@ def _measure_all(folders: list[Folders], head: Checkout, base: Checkout | None, 
                 request.on_event(event)
     used = {(result.backend, result.device) for result in results}
     rated = {(result.backend, result.device) for result in results if result.gb_per_s or result.gflop_per_s}
-    devices = [with_ceilings(d) if (d.backend, d.name) in rated else d for d in devices if (d.backend, d.name) in used]
-    if not results and not gaps and not (missing and request.backends):
-        gaps.append(Gap(reason="no kernel matches the filters and the backends that work on this host"))
-    return Report(results=results, devices=devices, gaps=gaps + missing)
+    measured = [with_ceilings(d) if (d.backend, d.name) in rated else d for d in devices if (d.backend, d.name) in used]
+    if not request.backends and devices:
+        missing = [gap for gap in missing if any(_mentions(head.root / one.path, gap.backend) for one in folders)]
+    if not results and not gaps:
+        gaps.append(Gap(reason=_why_nothing(request.options)))
+    return Report(results=results, devices=measured, gaps=gaps + missing)
+
+
+def _mentions(folder: Path, backend: Backend | None) -> bool:
+    """A backend that no benchmark uses is not missed."""
+    file = folder / BENCH_FILE
+    return file.is_file() and any(f"{quote}{backend}{quote}".encode() in file.read_bytes() for quote in "'\"")
+
+
+def _why_nothing(options: Options) -> str:
+    filters = {"benchmark": options.benchmarks, "case": options.cases, "variant": options.variants}
+    if given := [f"--{name} {value}" for name, values in filters.items() for value in values]:
+        return f"no kernel matches the filters {' '.join(given)}; some cases and variants are run only with --full"
+    return "no @bench.kernel function returned a Kernel for a backend that works on this host"

@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -100,6 +101,7 @@ class Rig:
         self.device, self._options, self._workspace, self._locks = device, options, workspace, locks
         self._cache, self._roots = cache, roots
         self._runners: dict[bool, Child] = {False: self._start()}
+        self._diffs: dict[str, str] = {}
         self._opened: set[Child] = set()
         self._artifacts: dict[tuple[Path, str], m.Artifact | Failed] = {}
 
@@ -193,12 +195,12 @@ class Rig:
     def diff(self, base: Candidate, head: Candidate) -> str | None:
         if base.same_code(head):
             return None
-        try:
-            with self._locks.working():
-                request = m.Diff(base=base.artifacts, head=head.artifacts)
-                return self._runner().ask(request, m.Text, BUILD_TIMEOUT_S).text or None
-        except ChildFailed:
-            return None
+        request = m.Diff(base=base.artifacts, head=head.artifacts)
+        key = request.model_dump_json()  # cases often share their code, and disassembling is slow
+        if key not in self._diffs:
+            with suppress(ChildFailed), self._locks.working():
+                self._diffs[key] = self._runner().ask(request, m.Text, BUILD_TIMEOUT_S).text
+        return self._diffs.get(key) or None
 
     def _blame(self, candidate: Candidate, error: Failed, when: str) -> None:
         candidate.status, candidate.message = error.status, f"{when}{error}"

@@ -1,5 +1,7 @@
 """What lies around in a working tree must not leak into a commit's side."""
 
+import json
+
 from tests.cli.test_local_commands import C, kernwatch, rows
 from tests.repositories import Repository, scale_benchmark, write_files
 from tests.workers import scale
@@ -28,3 +30,9 @@ def test_strict_fails_where_base_gave_nothing_to_compare_with(tmp_path):
     repository.commit(scale_benchmark(factor="undeclared"))
     write_files(tmp_path, scale_benchmark())
     assert [kernwatch(tmp_path, "compare", "HEAD", *C, *more).returncode for more in ([], ["--strict"])] == [0, 1]
+
+
+def test_a_backend_that_no_benchmark_uses_is_not_missed(tmp_path):
+    write_files(tmp_path, scale_benchmark())
+    no_driver = dict.fromkeys(["VK_DRIVER_FILES", "VK_ICD_FILENAMES"], str(tmp_path / "none.json"))
+    assert json.loads(kernwatch(tmp_path, "run", "--json", **no_driver).stdout)["gaps"] == []

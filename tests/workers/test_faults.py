@@ -106,7 +106,7 @@ def test_a_check_function_replaces_the_comparison(tmp_path, check, message):
         ({"x": "3"}, "scale/bench.py:18: TypeError: args[0] is a Python int"),
         ({"x": 'Buffer("z")'}, "scale/bench.py:16: ValueError: Buffer('z') is neither an input nor"),
         ({"y": 'Buffer("x")'}, "scale/bench.py:16: ValueError: the kernel must bind every expected output"),
-        ({"inputs": "[x]"}, "TypeError: inputs must return a dict"),
+        ({"inputs": "[x]"}, "scale/bench.py:6: TypeError: inputs must return a dict"),
         ({"expected": "np.ma.masked_all(case.n, np.float32)"}, "no element to compare"),
         ({"inputs": '{"x": x, "y": x + 1}', "expected": 'inputs["y"] - x / 1e5'}, "does nothing would pass"),
         ({"more": "bench.check(lambda *arrays: None)"}, "does nothing would pass: the check must"),

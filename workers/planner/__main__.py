@@ -21,7 +21,7 @@ from kernwatch.reports.models import Backend, Values, clip, label
 from kernwatch.workers import messages as m
 from kernwatch.workers.channel import Failed, serve
 from kernwatch.workers.planner.launches import describe_launch
-from kernwatch.workers.planner.problem import Problem
+from kernwatch.workers.planner.problem import Problem, make_inputs
 
 MAX_COMBINATIONS = 10_000
 _KEPT_BYTES = 1 << 30  # of problems, which the next device would otherwise have to compute again
@@ -140,8 +140,10 @@ class Planner:
         if key not in self._problems:
             if sum(problem.nbytes for problem in self._problems.values()) > _KEPT_BYTES:
                 self._problems.clear()
+            with self._blaming(self._bench._inputs):
+                inputs = make_inputs(self._bench, Parameters(case))
             with self._blaming(self._bench._reference):
-                self._problems[key] = Problem(self._bench, Parameters(case))
+                self._problems[key] = Problem(self._bench, Parameters(case), inputs)
         return self._problems[key]
 
     def _check_fingerprint(self) -> str:

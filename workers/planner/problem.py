@@ -28,14 +28,16 @@ def _bytes(array: Array) -> Array:
     return np.ascontiguousarray(np.ma.getdata(array)).reshape(-1).view(np.uint8)
 
 
-def _fingerprint(arrays: Mapping[str, Array]) -> str:
-    digest = hashlib.sha256()
-    for name, array in sorted(arrays.items()):
-        digest.update(f"{name} {array.dtype} {array.shape}".encode())
-        digest.update(_bytes(array).data)
-        if isinstance(array, np.ma.MaskedArray):
-            digest.update(np.ma.getmaskarray(array).tobytes())
+def _digest(array: Array) -> str:
+    digest = hashlib.sha256(_bytes(array).data)
+    if isinstance(array, np.ma.MaskedArray):
+        digest.update(np.ma.getmaskarray(array).tobytes())
     return digest.hexdigest()[:32]
+
+
+def _fingerprint(arrays: Mapping[str, Array], digests: Mapping[str, str]) -> str:
+    described = [(name, str(array.dtype), array.shape, digests[name]) for name, array in sorted(arrays.items())]
+    return hashlib.sha256(str(described).encode()).hexdigest()[:32]
 
 
 def _bound(kernels: Sequence[Kernel]) -> dict[str, Buffer | Scratch]:
@@ -51,11 +53,15 @@ def _bound(kernels: Sequence[Kernel]) -> dict[str, Buffer | Scratch]:
     return bound
 
 
+def make_inputs(bench: Benchmark, case: Parameters) -> dict[str, Array]:
+    return _arrays("inputs", bench._inputs(case, np.random.default_rng(SEED)) if bench._inputs else {})
+
+
 class Problem:
-    def __init__(self, bench: Benchmark, case: Parameters) -> None:
+    def __init__(self, bench: Benchmark, case: Parameters, inputs: dict[str, Array]) -> None:
         assert bench._reference is not None
         self._bench, self._case = bench, case
-        self.inputs = _arrays("inputs", bench._inputs(case, np.random.default_rng(SEED)) if bench._inputs else {})
+        self.inputs = inputs
         self.expected = _arrays("reference", bench._reference(case, self._copied_inputs()))
         if not any(array.dtype.names or np.ma.count(array) for array in self.expected.values()):
             raise ValueError("reference gives no element to compare, so no kernel could be verified")
@@ -67,7 +73,10 @@ class Problem:
                     f"and the reference gives {after.dtype} {after.shape}"
                 )
         self._require_telling_check()
-        self._fingerprints = _fingerprint(self.inputs), _fingerprint(self.expected)
+        self._digests, answers = (
+            {name: _digest(a) for name, a in arrays.items()} for arrays in (self.inputs, self.expected)
+        )
+        self._fingerprints = _fingerprint(self.inputs, self._digests), _fingerprint(self.expected, answers)
 
     @property
     def nbytes(self) -> int:
@@ -180,7 +189,7 @@ class Problem:
         data = _bytes(self._packed(arg))
         if name not in self.inputs:
             return Contents(role="output", nbytes=data.size, offset=int(arg.offset))
-        path = folder / hashlib.sha256(data.data).hexdigest()[:32]
+        path = folder / (_digest(data) if arg.pack else self._digests[name])
         if not path.exists():
             data.tofile(path)
         role = "in_place" if name in self.expected else "input"
