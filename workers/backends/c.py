@@ -111,7 +111,7 @@ def _bundle(folder: Path) -> elf.Bundle:
 class CDriver(Driver):
     suffixes = (".c", *_CXX, ".s", ".S", *_LLVM, ".o", ".so")
     max_batch = 100_000
-    sample_ns = 50_000
+    sample_ns = 20_000
 
     def __init__(self, device: Device, scratch: Path, cache: Path) -> None:
         super().__init__(device, scratch, cache)
