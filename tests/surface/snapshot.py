@@ -1,4 +1,4 @@
-"""The public surface as one line for each thing that a program could rely on. Run it to add what is new to surface.txt."""
+"""The public surface: a line for each thing that a program could rely on. Run it to add new ones to surface.txt."""
 
 import importlib
 import inspect
@@ -52,8 +52,8 @@ def settings():
         for kind in vars(importlib.import_module(f"kernwatch.{module}")).values():
             if inspect.isclass(kind) and issubclass(kind, BaseSettings):
                 for name, field in kind.model_fields.items():
-                    alias = field.validation_alias
-                    yield f"setting {alias if isinstance(alias, str) else kind.model_config['env_prefix'] + name.upper()}"
+                    alias, prefixed = field.validation_alias, kind.model_config["env_prefix"] + name.upper()
+                    yield f"setting {alias if isinstance(alias, str) else prefixed}"
 
 
 def _fields(schema, schemas, prefix, seen=()):
