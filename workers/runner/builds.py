@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from kernwatch.reports.models import BuildCost
 from kernwatch.workers.backends.host import run_tool
 from kernwatch.workers.backends.interface import Driver, Step
 from kernwatch.workers.channel import Failed
@@ -40,6 +41,7 @@ class Builds:
         self._driver = driver
         self._last_command: dict[str, tuple[Command, int]] = {}
         self._warm = False
+        self._first_costs: dict[str, BuildCost] = {}
         self._python_path = os.environ.get("PYTHONPATH")
 
     def build(self, request: Compile) -> Artifact:
@@ -78,6 +80,9 @@ class Builds:
             digests = [*digests, hashlib.sha256(built.code).hexdigest()]
         cost = built.cost if built else artifact.cost
         cost = cost.model_copy(update={"time_ns": (cost.time_ns or 0) + waited_ns or None})
+        if self._driver.compiles_at_launch:  # and so keeps a cache, which made any second build of this code cheap
+            recipe = step.launch.recipe
+            cost = self._first_costs.setdefault(f"{digests[0]} {recipe.entry} {recipe.group_size}", cost)
         kept = artifact.model_copy(update={"digests": digests, "cost": cost, "fresh": False, "entry": None})
         if artifact.entry:
             with suppress(OSError):  # a full cache, or another process got there first, costs only the next build
