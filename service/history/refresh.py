@@ -18,7 +18,7 @@ from kernwatch.service.history.alerts import set_state
 from kernwatch.service.history.assessment import MARGIN, Assessment, assess, match
 from kernwatch.service.history.commits import batches, branches_of, lock_history, on_branch
 from kernwatch.service.history.findings import Finding, undone
-from kernwatch.service.history.stretch import read_stretch
+from kernwatch.service.history.latest import read_stretches
 from kernwatch.service.history.tables import Alert, Branch, BranchCommit, Series, SeriesHead
 from kernwatch.service.history.webhook import announce_soon
 
@@ -42,12 +42,10 @@ def _refresh(service: Service, project_id: int, series_ids: list[int]) -> set[in
         branches = branches_of(session, project_id)
         stale = session.scalars(select(Series).where(Series.id.in_(series_ids), Series.stale_at.is_not(None))).all()
         dismissed = select(Alert.series_id, Alert.position).where(Alert.series_id.in_(series_ids))
-        settled = session.execute(dismissed.where(Alert.triage == "dismissed", Alert.kind == "creep")).all()
-        assessments = {
-            (series.id, branch.id): _assess(session, series, branch, {at for id, at in settled if id == series.id})
-            for series in stale
-            for branch in branches
-        }
+        settled: dict[int, set[int]] = defaultdict(set)
+        for series_id, position in session.execute(dismissed.where(Alert.triage == "dismissed", Alert.kind == "creep")):
+            settled[series_id].add(position)
+        assessments = {branch.id: _assess(session, stale, branch, settled) for branch in branches}
     if not stale:
         return set()
     with service.database.write() as session:
@@ -57,7 +55,7 @@ def _refresh(service: Service, project_id: int, series_ids: list[int]) -> set[in
         still_followed = {branch.id for branch in branches_of(session, project_id)}
         for branch in branches:
             if branch.id in still_followed:
-                found = [(series, assessments[series.id, branch.id]) for series in current]
+                found = [(series, assessments[branch.id][series.id]) for series in current]
                 _store_heads(session, branch, found)
                 _store_alerts(session, branch, branches[0], found)
         done = update(Series).where(Series.id.in_([series.id for series in current]))
@@ -65,10 +63,20 @@ def _refresh(service: Service, project_id: int, series_ids: list[int]) -> set[in
     return {series.id for series in stale} - {series.id for series in current}
 
 
-def _assess(session: Session, series: Series, branch: Branch, settled: set[int]) -> Assessment:
-    since, until = series.stale_since or 0, series.stale_until or 0
-    stretch = read_stretch(session, series.id, branch.id, since, until, margin=MARGIN)
-    return assess(stretch, range(since, until + 1), settled=settled, higher_is_better=series.higher_is_better)
+def _assess(
+    session: Session, stale: Sequence[Series], branch: Branch, settled: dict[int, set[int]]
+) -> dict[int, Assessment]:
+    alike: dict[tuple[int, int], list[Series]] = defaultdict(list)
+    for series in stale:
+        alike[series.stale_since or 0, series.stale_until or 0].append(series)
+    assessments = {}
+    for (since, until), group in alike.items():
+        stretches = read_stretches(session, [series.id for series in group], branch.id, since, until, margin=MARGIN)
+        for series, stretch in zip(group, stretches, strict=True):
+            assessments[series.id] = assess(
+                stretch, range(since, until + 1), settled=settled[series.id], higher_is_better=series.higher_is_better
+            )
+    return assessments
 
 
 def _store_heads(session: Session, branch: Branch, found: Sequence[tuple[Series, Assessment]]) -> None:
