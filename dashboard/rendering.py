@@ -1,8 +1,10 @@
 """The templates' environment, shared by the served pages and the self-contained report."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2.runtime import Context
 from markupsafe import Markup, escape
 from pydantic_core import to_json
 
@@ -61,6 +63,28 @@ def _ago(moment: datetime) -> str:
     return "just now"
 
 
+class _Context(Context):
+    """Lists itself for `render`. Those that Jinja keeps between pages are given no page's values, and so do not."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.parent.get("_contexts", []).append(self)
+
+
+def render(template: str, values: dict[str, Any]) -> str:
+    """Lets go of the values at once.
+
+    A context and its macros refer to each other, which would leave a whole report for the garbage collector to walk
+    in the middle of a later request.
+    """
+    contexts: list[Context] = []
+    try:
+        return templates.get_template(template).render(values, _contexts=contexts)
+    finally:
+        for context in contexts:
+            context.parent, context.vars = {}, {}
+
+
 templates = Environment(
     loader=PackageLoader("kernwatch.dashboard"),
     autoescape=True,
@@ -69,6 +93,7 @@ templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
+templates.context_class = _Context
 templates.filters.update(
     ago=_ago,
     breakable=_breakable,

@@ -15,6 +15,8 @@ from kernwatch.service.database import insert
 from kernwatch.service.tables import Attempt, DiffRow, GapRow, Job, ResultRow, SamplesRow, Task
 
 _SAMPLE_FIELDS = {"samples_ns", "base_samples_ns", "block_sizes"}
+# Pydantic deep-copies the default of each list that is left out, which takes far longer than parsing an empty one.
+_NO_SAMPLES = ",".join(f'"{name}":[]' for name in _SAMPLE_FIELDS)
 _RESULTS = TypeAdapter(list[Result])
 
 
@@ -119,9 +121,7 @@ def read_results(
 
 def _rejoin(summary: str, samples: bytes | None, diff: str | None) -> str:
     """One JSON object from its stored parts, so that a whole report is parsed once."""
-    fields = [summary[1:-1]]
-    if samples is not None:
-        fields.append(zlib.decompress(samples).decode()[1:-1])
+    fields = [summary[1:-1], _NO_SAMPLES if samples is None else zlib.decompress(samples).decode()[1:-1]]
     if diff is not None:
         fields.append(f'"code_diff":{json.dumps(diff)}')
     return f"{{{','.join(fields)}}}"

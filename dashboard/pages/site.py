@@ -20,5 +20,6 @@ async def _not_found(request: Request, error: Exception) -> Response:
 def add_pages(app: FastAPI) -> None:
     for module in (overview, series, alerts, compare, jobs, submit, variants, fleet, session, static):
         app.include_router(module.router, include_in_schema=False)
+    static.prepare_assets()
     app.add_exception_handler(404, _not_found)
     app.add_middleware(session.DataLinks, prefix=API)

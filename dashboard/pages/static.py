@@ -24,6 +24,13 @@ def _compressed(name: str) -> bytes:
     return gzip.compress(read_asset(name).encode(), compresslevel=4)
 
 
+def prepare_assets() -> None:
+    """Ahead of the first visitor, whose chart would otherwise wait for plotly.js to be compressed."""
+    for name in _NAMES:
+        asset_url(name)
+        _compressed(name)
+
+
 @router.get("/static/{name}")
 def asset(name: str, request: Request) -> Response:
     if name not in _NAMES:

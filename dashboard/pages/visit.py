@@ -16,7 +16,7 @@ from sqlalchemy import select
 
 from kernwatch.dashboard.assets import content_policy
 from kernwatch.dashboard.pages.static import asset_url
-from kernwatch.dashboard.rendering import templates
+from kernwatch.dashboard.rendering import render
 from kernwatch.service.context import Service
 from kernwatch.service.errors import ForbiddenError, ServiceError, UnauthorizedError
 from kernwatch.service.projects import find_project
@@ -79,7 +79,7 @@ class Visit:
 
     def page(self, template: str, project: Project | None, *, status: int = 200, **values: Any) -> HTMLResponse:
         shared = {"visit": self, "project": project, "asset": asset_url, "address": address}
-        return HTMLResponse(templates.get_template(template).render(shared | values), status, _HEADERS)
+        return HTMLResponse(render(template, shared | values), status, _HEADERS)
 
 
 def _visit(request: Request) -> Visit:

@@ -29,6 +29,7 @@ _LOOKS = {
     ("same", "○"): ["queued", "baseline"],
 }
 _MARKS = {name: Mark(tone, sign, name.replace("_", " ")) for (tone, sign), names in _LOOKS.items() for name in names}
+_HASH = re.compile("[0-9a-f]{40,64}")
 
 
 def mark(name: str) -> Mark:
@@ -45,7 +46,7 @@ def result_mark(result: Result) -> Mark:
 
 def short_commit(name: str) -> str:
     """A hash's first digits. Any other name, as an import may give a commit, stays whole."""
-    return name[:10] if re.fullmatch("[0-9a-f]{40,64}", name) else name
+    return name[:10] if _HASH.fullmatch(name) else name
 
 
 def strength(change: float) -> str:

@@ -18,7 +18,7 @@ from kernwatch.service.history.commits import find_branch, find_commit
 from kernwatch.service.history.findings import DEFAULT_THRESHOLD
 from kernwatch.service.history.index import interval_of, shift_of
 from kernwatch.service.history.series import Identity, renames_of
-from kernwatch.service.history.stretch import COLUMNS, Reading, gather
+from kernwatch.service.history.stretch import COLUMNS, Reading, reading_of
 from kernwatch.service.history.tables import CommitRow, MeasurementRow, Series, SeriesHead
 from kernwatch.service.job_requests import JobRequest
 from kernwatch.service.jobs import submit_job
@@ -134,7 +134,7 @@ def _readings(session: Session, commit: CommitRow, series_ids: Any) -> dict[int,
     at_commit = MeasurementRow.series_id.in_(series_ids), MeasurementRow.position == commit.position
     rows = select(*COLUMNS, MeasurementRow.series_id).where(*at_commit).order_by(MeasurementRow.series_id)
     return {
-        series_id: gather([row[:-1] for row in group]).readings[0]
+        series_id: reading_of(list(group))
         for series_id, group in groupby(session.connection().execute(rows).all(), itemgetter(-1))
     }
 
@@ -149,17 +149,17 @@ def _stored_results(
     branch = find_branch(session, head.project_id, None)
     noise = select(SeriesHead.noise).where(SeriesHead.branch_id == branch.id, SeriesHead.series_id == Series.id)
     columns = Series.id, *(getattr(Series, field) for field in Identity._fields), noise.scalar_subquery().label("noise")
-    all_series = session.connection().execute(select(*columns).where(*mine).order_by(Series.id)).all()
+    rows = session.connection().execute(select(*columns).where(*mine).order_by(Series.id)).all()
     shared = [
-        series
-        for series in all_series
-        if series.id in before and series.id in after and not (covered and _name(series) in covered)
+        (series, scatter, before[id], after[id])
+        for id, series, scatter in ((row[0], Identity._make(row[1:-1]), row[-1]) for row in rows)
+        if id in before and id in after and not (covered and _name(series) in covered)
     ]
     z = NormalDist().inv_cdf(1 - FALSE_ALARMS / 2 / max(len(shared), 1))
-    return [_stored_result(series, before[series.id], after[series.id], z) for series in shared]
+    return [_stored_result(*each, z) for each in shared]
 
 
-def _stored_result(series: Any, base: Reading, head: Reading, z: float) -> Result:
+def _stored_result(series: Any, noise: float | None, base: Reading, head: Reading, z: float) -> Result:
     """Only the series' own scatter from commit to commit can tell a change from the machine's doing."""
     timed = series.unit == "ns" and not series.higher_is_better
     notes = [STORED_NOTE]
@@ -175,11 +175,11 @@ def _stored_result(series: Any, base: Reading, head: Reading, z: float) -> Resul
             verdict = "workload_changed"
         elif (base.driver, base.compiler) != (head.driver, head.compiler):
             notes.append("The driver or compiler differs.")
-        elif series.noise is None:
+        elif noise is None:
             notes.append("The series is too short to know its noise.")
         else:
-            interval = interval_of(shift, series.noise**2)
-            if abs(change) > DEFAULT_THRESHOLD and abs(shift) > z * series.noise:
+            interval = interval_of(shift, noise**2)
+            if abs(change) > DEFAULT_THRESHOLD and abs(shift) > z * noise:
                 verdict = "slower" if shift > 0 else "faster"
             elif max(map(abs, interval)) <= DEFAULT_THRESHOLD:
                 verdict = "same"
@@ -201,4 +201,8 @@ def _stored_result(series: Any, base: Reading, head: Reading, z: float) -> Resul
         interval=interval,
         threshold=DEFAULT_THRESHOLD,
         notes=notes,
+        # Given, because pydantic is slow to copy their defaults.
+        samples_ns=[],
+        base_samples_ns=[],
+        block_sizes=[],
     )

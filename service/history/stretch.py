@@ -1,6 +1,6 @@
 """A stretch of one series on one branch, read as one point per commit and the links between them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import itemgetter
@@ -88,10 +88,15 @@ def read_stretch(
     )
 
 
-def _combine(rows: Iterable[Sequence[Any]]) -> Reading:
-    """The latest run decides the status and the setup, and the value is the median of the runs like it."""
+def reading_of(rows: Sequence[Sequence[Any]]) -> Reading:
+    """From one commit's rows of `COLUMNS`.
+
+    The latest run decides the status and the setup, and the value is the median of the runs like it.
+    """
+    if len(rows) == 1:
+        return Reading._make(rows[0][:_RUN])
     ordered = sorted(rows, key=lambda row: (row[_RUN] != BASE_RUN, row[_TIMESTAMP] or 0))
-    readings = [Reading(*row[:_RUN]) for row in ordered if row[_RUN] != BASE_RUN or len(ordered) == 1]
+    readings = [Reading(*row[:_RUN]) for row in ordered if row[_RUN] != BASE_RUN]
     latest = readings[-1]
     alike = [reading for reading in readings if reading.value is not None and reading[SETUP] == latest[SETUP]]
     if latest.status != "ok" or not alike:
@@ -103,10 +108,7 @@ def _combine(rows: Iterable[Sequence[Any]]) -> Reading:
 
 def gather(rows: Sequence[Sequence[Any]]) -> Stretch:
     """From one series' rows of `COLUMNS`, in order of position."""
-    readings = []
-    for _, group in groupby(rows, itemgetter(0)):
-        first, *others = group
-        readings.append(_combine([first, *others]) if others else Reading._make(first[:_RUN]))
+    readings = [reading_of(list(group)) for _, group in groupby(rows, itemgetter(0))]
     links, new_workloads = [], set()
     for row in rows:
         if row[_SHIFT] is not None:

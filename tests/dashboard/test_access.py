@@ -139,3 +139,4 @@ def test_assets_come_from_the_service_and_are_kept(reader):
     plotly = reader.get(re.search(r'data-plotly="(.+?)"', page.text)[1])
     assert "plotly.js v" in plotly.text[:100]
     assert (plotly.headers["content-encoding"], "immutable" in plotly.headers["cache-control"]) == ("gzip", True)
+    assert 'rel="preload"' not in page.text, "a page with no chart must not fetch plotly.js"
