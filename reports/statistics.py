@@ -149,7 +149,8 @@ class SequentialTest:
         quick, overall = zip(*self._blocks, strict=True)
         # Neighbours slow both sides alike. Where the slow launches are clearly one side's own, they are the finding.
         (quick_low, quick_high), (overall_low, overall_high) = _bounds(quick, alpha), _bounds(overall, alpha)
-        uneven = max(overall_low - quick_high, quick_low - overall_high) > self._threshold
+        apart = max(overall_low - quick_high, quick_low - overall_high)
+        uneven = apart > max(self._threshold, abs(float(np.median(quick))) / 4)
         blocks = overall if uneven else quick
         change = math.expm1(float(np.median(_walsh_averages(blocks))))
         bounds = _bounds(blocks, alpha)

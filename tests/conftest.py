@@ -1,7 +1,12 @@
 """What every test shares: private caches and locks, and seeded property tests."""
 
+import signal
+
 import pytest
 from hypothesis import settings
+
+# A shell starts a background job with Ctrl-C ignored, which the commands under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")

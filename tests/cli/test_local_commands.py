@@ -141,8 +141,7 @@ def test_an_interrupt_leaves_no_process_and_no_file_behind(tmp_path, number):
     scratch.mkdir()
     write_files(tmp_path, scale.files(kernel=f'build=Build("touch {marker}; sleep 100")'))
     environment = os.environ | {"TMPDIR": str(scratch)}
-    default = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731 (a background job ignores it)
-    with subprocess.Popen([KERNWATCH, "run", *C], cwd=tmp_path, env=environment, preexec_fn=default) as process:
+    with subprocess.Popen([KERNWATCH, "run", *C], cwd=tmp_path, env=environment) as process:
         while not marker.exists():
             assert process.poll() is None
             time.sleep(0.05)

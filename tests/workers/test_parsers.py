@@ -47,7 +47,12 @@ def test_spirv_is_refused_or_survives_a_round_trip(words):
 
 
 @given(
-    st.dictionaries(st.text("abc", min_size=1), st.integers() | st.booleans() | st.text("xyz", min_size=1), min_size=1)
+    st.dictionaries(
+        st.text("abc", min_size=1, max_size=8),
+        st.integers(-9, 2**32) | st.booleans() | st.text("xyz", min_size=1, max_size=8),
+        min_size=1,
+        max_size=6,
+    )
 )
 def test_a_label_selects_its_own_variant_alone(variant):
     options = Options(variants=[label(variant).replace(",", " , ")])

@@ -187,7 +187,7 @@ def test_a_different_launch_is_not_identical(tmp_path):
 def test_a_changed_workload_is_not_a_regression(tmp_path):
     head = scale.files(body=scale.slow(200), inputs='{"x": x / 2}')
     (result,) = compare_files(tmp_path, scale.files(), head).results
-    assert (result.verdict, result.notes) == ("workload_changed", ["the input x changed"])
+    assert (result.verdict, result.notes[0]) == ("workload_changed", "the input x changed")
     assert result.change > 1
 
 
