@@ -144,6 +144,6 @@ class Blocks:
                     samples[index].append(self._sample(programs, index, self._batch))
                 self._levels.append(sum(math.log(side[-1]) for side in samples))
                 undisturbed += self._levels[-1] <= calm
-            waiting = _PATIENCE_S if undisturbed < _UNDISTURBED_PAIRS else 0
+            waiting = _PATIENCE_S if len(programs) > 1 and undisturbed < _UNDISTURBED_PAIRS else 0
             if time.perf_counter() - start >= max(seconds, waiting) or len(samples[0]) >= _MAX_PAIRS:
                 return samples
