@@ -2,12 +2,12 @@
 
 import ctypes
 import os
+import random
 import re
 import shutil
 import time
 import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from itertools import zip_longest
 from math import prod
@@ -131,7 +131,7 @@ class OpenCLDriver(Driver):
         self._context = cl.Context([self._device])
         self.queue = cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
         self.tick_ns = float(self._device.profiling_timer_resolution)
-        self._unpacked: set[Path] = set()
+        self._loads: dict[Path, list[Path]] = {}
         self._nvidia = "cl_nv_compiler_options" in self._device.extensions
 
     @classmethod
@@ -206,12 +206,19 @@ class OpenCLDriver(Driver):
         return "\n".join(map(elf.disassemble, sorted(folder.glob("pocl/*/*/*.so"))))
 
     def from_binary(self, folder: Path) -> Any:
-        program = cl.Program(self._context, [self._device], [(folder / "binary").read_bytes()]).build()
-        if folder not in self._unpacked and (folder / "pocl").exists() and (compiled := self._pocl_folder(folder)):
-            for kept in folder.glob("pocl/*/*"):
-                with suppress(FileExistsError):  # overwriting would change code that PoCL has mapped
-                    shutil.copytree(kept, compiled / kept.relative_to(folder / "pocl"))
-            self._unpacked.add(folder)
+        """PoCL keeps machine code loaded under its build's name, so only a new name gives a fresh load."""
+        binary = (folder / "binary").read_bytes()
+        found = _POCL_BUILD.match(binary)
+        if not found or not (folder / "pocl").exists():
+            return cl.Program(self._context, [self._device], [binary]).build()
+        name = found[1][:3] + bytes(random.choices(b"ABCDEFGHIJKLMNOP", k=len(found[1]) - 3))
+        program = cl.Program(self._context, [self._device], [binary.replace(found[1], name, 1)]).build()
+        # From the last load, which has whatever PoCL compiled for this grid since the artifact was made.
+        loads, fresh = self._loads.setdefault(folder, []), Path(os.environ["POCL_CACHE_DIR"], name.decode())
+        shutil.copytree(loads[-1] if loads else folder / "pocl", fresh, dirs_exist_ok=True)
+        loads.append(fresh)
+        if len(loads) > 2:  # both sides may be using this artifact
+            shutil.rmtree(loads.pop(0))
         return program
 
     def require_fit(self, kernel: Any, local: tuple[int, ...]) -> None:
