@@ -1,7 +1,7 @@
 """The report and its parts, as they are printed, sent and stored."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt
 
@@ -168,6 +168,12 @@ class Result(Model):
     @property
     def undecided(self) -> bool:
         return self.verdict in ("inconclusive", "workload_changed")
+
+
+def result_key(source: Any) -> tuple[Any, ...]:
+    """What a result, or a series of them, measures. The order of a case's or variant's values does not count."""
+    values = frozenset(source.case.items()), frozenset(source.variant.items())
+    return source.benchmark, *values, source.backend, source.device, source.cache
 
 
 class Gap(Model):

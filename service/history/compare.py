@@ -11,7 +11,7 @@ from typing import Any, Literal
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from kernwatch.reports.models import Commit, Model, Report, Result, Verdict
+from kernwatch.reports.models import Commit, Model, Report, Result, Verdict, result_key
 from kernwatch.service.context import Service
 from kernwatch.service.errors import InvalidError, NotFoundError, RepositoryError
 from kernwatch.service.history.commits import find_branch, find_commit
@@ -84,7 +84,7 @@ def compare_commits(
             if report.results or job.state == "done":
                 reports[job.id] = report
                 for result in report.results:
-                    paired.setdefault(_name(result), result)
+                    paired.setdefault(result_key(result), result)
                 whole = job.state == "done" and not _narrowed(JobRequest.model_validate(job.request))
         stored: list[Result] = []
         if base_row and head_row:
@@ -125,11 +125,6 @@ def _narrowed(request: JobRequest) -> bool:
     return any((request.backends, request.devices, request.labels, options.benchmarks, options.cases, options.variants))
 
 
-def _name(source: Any) -> tuple[Any, ...]:
-    values = frozenset(source.case.items()), frozenset(source.variant.items())
-    return source.benchmark, *values, source.backend, source.device, source.cache
-
-
 def _readings(session: Session, commit: CommitRow, series_ids: Any) -> dict[int, Reading]:
     at_commit = MeasurementRow.series_id.in_(series_ids), MeasurementRow.position == commit.position
     rows = select(*COLUMNS, MeasurementRow.series_id).where(*at_commit).order_by(MeasurementRow.series_id)
@@ -153,7 +148,7 @@ def _stored_results(
     shared = [
         (series, scatter, before[id], after[id])
         for id, series, scatter in ((row[0], Identity._make(row[1:-1]), row[-1]) for row in rows)
-        if id in before and id in after and not (covered and _name(series) in covered)
+        if id in before and id in after and not (covered and result_key(series) in covered)
     ]
     z = NormalDist().inv_cdf(1 - FALSE_ALARMS / 2 / max(len(shared), 1))
     return [_stored_result(*each, z) for each in shared]

@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 
 from kernwatch.reports.markdown import render_comment
 from kernwatch.reports.markup import code
-from kernwatch.reports.models import Report, Result
+from kernwatch.reports.models import Report, result_key
 from kernwatch.reports.outcome import exit_code, headline
 from kernwatch.service.forges.contract import State
 from kernwatch.service.pulls.links import LinkRequest
@@ -26,15 +26,10 @@ class Notice:
     """Not worth a new comment. People are notified of a comment but not of edits, so the first should be a verdict."""
 
 
-def _key(result: Result) -> object:
-    values = frozenset(result.case.items()), frozenset(result.variant.items())
-    return result.benchmark, *values, result.backend, result.device, result.cache
-
-
 def combined_report(session: Session, jobs: Sequence[Job]) -> Report:
     """A run with filters replaces only the rows that it measured, so it can't hide a regression elsewhere."""
     reports = [read_report(session, job) for job in jobs]
-    results = {_key(result): result for report in reports for result in report.results}
+    results = {result_key(result): result for report in reports for result in report.results}
     gaps = dict.fromkeys(gap for report in reports for gap in report.gaps)
     return reports[0].model_copy(update={"results": list(results.values()), "gaps": list(gaps)})
 

@@ -142,18 +142,18 @@ def test_a_failed_build_command_gives_its_output(tmp_path):
 @pytest.mark.parametrize(
     ("prefix", "kernel"),
     [
-        ('#include "../shared/outer.h"\n', ""),
-        ("#include <outer.h>\n", 'include=["../shared"]'),
-        ('#define NAME "../shared/outer.h"\n#include NAME\n', ""),
-        ("#include <outer.h>\n", 'flags=["-Ishared"]'),
-        ("#include <outer.h>\n", 'flags=["-Ishared"], build=Build("true", inputs=["k.c"])'),
-        ('/* first */ #include "../shared/outer.h"\n', ""),
+        ('#include "../headers/outer.h"\n', ""),
+        ("#include <outer.h>\n", 'include=["../headers"]'),
+        ('#define NAME "../headers/outer.h"\n#include NAME\n', ""),
+        ("#include <outer.h>\n", 'flags=["-Iheaders"]'),
+        ("#include <outer.h>\n", 'flags=["-Iheaders"], build=Build("true", inputs=["k.c"])'),
+        ('/* first */ #include "../headers/outer.h"\n', ""),
     ],
 )
 def test_the_cache_sees_a_change_in_a_nested_header(tmp_path, prefix, kernel):
     base = scale.files(body="y[i] = FACTOR * x[i];", prefix=prefix, kernel=kernel)
-    base |= {"shared/outer.h": '#include "inner.h"\n', "shared/inner.h": "#define FACTOR 2\n"}
-    (result,) = compare_files(tmp_path, base, {"shared/inner.h": "#define FACTOR 3\n"}).results
+    base |= {"headers/outer.h": '#include "inner.h"\n', "headers/inner.h": "#define FACTOR 2\n"}
+    (result,) = compare_files(tmp_path, base, {"headers/inner.h": "#define FACTOR 3\n"}).results
     assert (result.base_status, result.status) == ("ok", "wrong")
 
 

@@ -1,6 +1,7 @@
 """GitHub's webhook deliveries, as events."""
 
 import hmac
+from abc import abstractmethod
 from urllib.parse import parse_qs
 
 from kernwatch.reports.models import Model
@@ -19,8 +20,8 @@ def is_signed(secret: str, body: bytes, signature: str) -> bool:
 class _Delivery(Model):
     repository: Repository
 
-    def event(self) -> Event | None:
-        raise NotImplementedError
+    @abstractmethod
+    def event(self) -> Event | None: ...
 
 
 class _PullDelivery(_Delivery):
