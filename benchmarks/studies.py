@@ -19,9 +19,9 @@ from kernwatch.kernels._benchmark import BACKENDS
 from kernwatch.reports.markup import table_row
 from kernwatch.reports.models import Gap, Report, Result, label
 from kernwatch.reports.units import format_bytes, format_change, format_interval, format_time
-from kernwatch.workers.checkout import Checkout
-from kernwatch.workers.devices import discover
-from kernwatch.workers.pipeline import measure
+from kernwatch.workers.checkouts.checkout import Checkout
+from kernwatch.workers.devices.discovery import discover
+from kernwatch.workers.pipeline.measure import measure
 from kernwatch.workers.task import Folders, Options
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "studies.md"

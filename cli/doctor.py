@@ -17,8 +17,8 @@ def doctor(
     ] = False,
 ) -> None:
     """List this host's devices, and how to fix a missing backend."""
-    from kernwatch.workers.devices import discover
-    from kernwatch.workers.sandbox import Sandbox, SandboxUnavailable
+    from kernwatch.workers.devices.discovery import discover
+    from kernwatch.workers.host.sandbox import Sandbox, SandboxUnavailable
 
     found = discover(backend_names(backend))
     for device in found.devices:
@@ -38,7 +38,7 @@ def doctor(
 
 def _calibration(device: "Device") -> list[str]:
     from kernwatch.reports.units import format_time
-    from kernwatch.workers.ceilings import detectable_change, with_ceilings
+    from kernwatch.workers.devices.ceilings import detectable_change, with_ceilings
 
     ceilings, noise = with_ceilings(device, again=True).ceilings, detectable_change(device)
     if not (ceilings and ceilings.gb_per_s and ceilings.gflop_per_s and noise is not None):

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from kernwatch.workers.pipeline import Progress
+from kernwatch.workers.pipeline.measure import Progress
 
 
 @contextmanager

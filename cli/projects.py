@@ -40,7 +40,7 @@ def add_project(
 
 def _address(repository: str) -> str:
     """A path here becomes its repository's root. A URL, or a path on the service's host, stays as it is."""
-    from kernwatch.workers import git
+    from kernwatch.workers.checkouts import git
 
     path = Path(repository)
     if not path.exists():

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from kernwatch.reports.models import Device
     from kernwatch.workers.agent.settings import WorkerSettings
     from kernwatch.workers.agent.worker import Worker
-    from kernwatch.workers.sandbox import Sandbox
+    from kernwatch.workers.host.sandbox import Sandbox
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +82,7 @@ def worker(
 
 
 def _find_devices(backends: Backends, cpu: bool) -> list["Device"]:
-    from kernwatch.workers.devices import discover
+    from kernwatch.workers.devices.discovery import discover
 
     found = discover(backend_names(backends))
     for missing in found.unavailable:
@@ -94,7 +94,7 @@ def _find_devices(backends: Backends, cpu: bool) -> list["Device"]:
 
 
 def _open_sandbox(settings: "WorkerSettings") -> "Sandbox | None":
-    from kernwatch.workers.sandbox import SandboxUnavailable
+    from kernwatch.workers.host.sandbox import SandboxUnavailable
 
     reason = "KERNWATCH_SANDBOX is off"
     if settings.sandbox != "off":

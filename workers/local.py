@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from kernwatch.reports.models import Backend, Commit, Device, Gap, Report, Result
-from kernwatch.workers import git
-from kernwatch.workers.ceilings import with_ceilings
-from kernwatch.workers.checkout import Checkout
-from kernwatch.workers.devices import discover
-from kernwatch.workers.overlay import lay_over
-from kernwatch.workers.pipeline import Progress, measure
+from kernwatch.workers.checkouts import git
+from kernwatch.workers.checkouts.checkout import Checkout
+from kernwatch.workers.checkouts.overlay import lay_over
+from kernwatch.workers.devices.ceilings import with_ceilings
+from kernwatch.workers.devices.discovery import discover
+from kernwatch.workers.pipeline.measure import Progress, measure
 from kernwatch.workers.task import BENCH_FILE, Folders, Options, find_benchmarks, names_device
 
 

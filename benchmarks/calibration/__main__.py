@@ -17,7 +17,7 @@ from pathlib import Path
 
 from benchmarks.calibration import workloads
 from benchmarks.calibration.neighbours import neighbours
-from kernwatch.workers.devices import discover
+from kernwatch.workers.devices.discovery import discover
 
 
 def _name(device):

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from kernwatch.reports.models import Gap, Result
 from kernwatch.reports.samples import block_estimate
-from kernwatch.workers.checkout import Checkout
-from kernwatch.workers.pipeline import measure
+from kernwatch.workers.checkouts.checkout import Checkout
+from kernwatch.workers.pipeline.measure import measure
 from kernwatch.workers.task import Folders, Options
 
 SOURCES = Path(__file__).with_name("sources")

@@ -84,7 +84,7 @@ def test_a_diff_that_cases_share_is_shown_once(printed):
     assert "There is no difference in generated code to show." in printed(results=[result()], diffs=True)
 
 
-@pytest.mark.parametrize("script", ["scripts/setup", "workers/install-vulkan.sh"])
+@pytest.mark.parametrize("script", ["scripts/setup", "workers/backends/vulkan/install-kp.sh"])
 def test_a_python_without_venv_or_headers_is_named_before_anything_is_made(tmp_path, script):
     """As on a bare Debian. With no apt-get on PATH, setup cannot install them."""
     programs, copy = tmp_path / "bin", tmp_path / script

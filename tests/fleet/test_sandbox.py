@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from kernwatch.workers.sandbox import Limits, Sandbox, SandboxUnavailable
+from kernwatch.workers.host.sandbox import Limits, Sandbox, SandboxUnavailable
 from tests.fleet.processes import alive, eventually
 
 MIB = 1 << 20

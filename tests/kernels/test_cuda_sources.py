@@ -7,13 +7,13 @@ import pytest
 
 import kernwatch.workers
 from kernwatch.kernels import Kernel, Parameters
-from kernwatch.workers.backends.nvrtc import compile_cuda
-from kernwatch.workers.planner.launches import describe_launch
+from kernwatch.workers.backends.cuda.nvrtc import compile_cuda
+from kernwatch.workers.children.planner.launches import describe_launch
 
 BUNDLED = Path(kernwatch.kernels.__file__).parent
 BENCH_FILES = [
     *sorted(BUNDLED.glob("*/bench.py")),
-    Path(kernwatch.workers.__file__).parent / "probes/ceilings/bench.py",
+    Path(kernwatch.workers.__file__).parent / "devices/probes/ceilings/bench.py",
     Path(__file__).parent / "foreign/features.py",
 ]
 

@@ -5,9 +5,9 @@ from functools import cache
 import pytest
 
 from kernwatch.reports.models import Gap, Report, Result
-from kernwatch.workers.checkout import Checkout
-from kernwatch.workers.devices import discover
-from kernwatch.workers.pipeline import measure
+from kernwatch.workers.checkouts.checkout import Checkout
+from kernwatch.workers.devices.discovery import discover
+from kernwatch.workers.pipeline.measure import measure
 from kernwatch.workers.task import Options, find_benchmarks
 from tests.repositories import write_files
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from kernwatch.kernels import Benchmark, Buffer, Build, Kernel, Parameters
-from kernwatch.workers.messages import Outputs
-from kernwatch.workers.planner.problem import Problem, make_inputs
-from kernwatch.workers.planner.tolerance import first_difference
+from kernwatch.workers.children.planner.problem import Problem, make_inputs
+from kernwatch.workers.children.planner.tolerance import first_difference
+from kernwatch.workers.wire.messages import Outputs
 from tests.repositories import write_files
 from tests.workers import scale
 from tests.workers.running import compare_files, measure_folders

@@ -9,12 +9,13 @@ import kp
 import numpy as np
 import pytest
 
-from kernwatch.workers.backends import nvrtc, vulkan_memory
-from kernwatch.workers.backends.spirv import Module, Needs
-from kernwatch.workers.backends.vulkan_devices import physical_devices
-from kernwatch.workers.channel import Failed
-from kernwatch.workers.devices import discover
-from kernwatch.workers.messages import Recipe
+from kernwatch.workers.backends.cuda import nvrtc
+from kernwatch.workers.backends.vulkan import memory as vulkan_memory
+from kernwatch.workers.backends.vulkan.devices import physical_devices
+from kernwatch.workers.backends.vulkan.spirv import Module, Needs
+from kernwatch.workers.devices.discovery import discover
+from kernwatch.workers.wire.channel import Failed
+from kernwatch.workers.wire.messages import Recipe
 from tests.workers import scale
 from tests.workers.running import devices, run_files
 

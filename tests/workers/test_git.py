@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from kernwatch.workers import git, local
+from kernwatch.workers import local
+from kernwatch.workers.checkouts import git
 from kernwatch.workers.task import Folders, Options, find_benchmarks
 from tests.repositories import BENCH, Repository, scale_benchmark, write_files
 

@@ -1,6 +1,6 @@
 import pytest
 
-from kernwatch.workers.locks import Locks
+from kernwatch.workers.host.locks import Locks
 
 
 class Waited(Exception):

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from kernwatch.reports.models import label
-from kernwatch.workers.backends.spirv import Module
-from kernwatch.workers.channel import Failed
-from kernwatch.workers.planner.tolerance import first_difference
+from kernwatch.workers.backends.vulkan.spirv import Module
+from kernwatch.workers.children.planner.tolerance import first_difference
 from kernwatch.workers.task import Options
+from kernwatch.workers.wire.channel import Failed
 
 
 @given(arrays.arrays(arrays.floating_dtypes(endianness="=") | arrays.integer_dtypes(endianness="="), 7))

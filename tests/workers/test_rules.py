@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import pytest
 
-from kernwatch.workers.checkout import Checkout
-from kernwatch.workers.overlay import lay_over
+from kernwatch.workers.checkouts.checkout import Checkout
+from kernwatch.workers.checkouts.overlay import lay_over
 from tests.repositories import write_files
 from tests.workers import scale
 from tests.workers.running import compare_files, measure_folders, run_files

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from kernwatch.reports.statistics import LOOKS
-from kernwatch.workers.messages import Block
-from kernwatch.workers.pace import Pace
-from kernwatch.workers.runner.crowding import Crowding
+from kernwatch.workers.children.runner.crowding import Crowding
+from kernwatch.workers.pipeline.pace import Pace
+from kernwatch.workers.wire.messages import Block
 from tests.workers import scale
 from tests.workers.running import compare_files, run_files
 

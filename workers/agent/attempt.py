@@ -17,10 +17,10 @@ from kernwatch.workers.agent.connection import Connection, Refused, Unanswered
 from kernwatch.workers.agent.inventory import Inventory
 from kernwatch.workers.agent.outbox import Outbox, Outcome
 from kernwatch.workers.agent.settings import WorkerSettings
-from kernwatch.workers.checkout import Checkout
-from kernwatch.workers.pipeline import Stopped, measure
+from kernwatch.workers.checkouts.checkout import Checkout
+from kernwatch.workers.host.sandbox import Sandbox
+from kernwatch.workers.pipeline.measure import Stopped, measure
 from kernwatch.workers.protocol import Assignment, Source, TaskProgress
-from kernwatch.workers.sandbox import Sandbox
 
 log = logging.getLogger(__name__)
 

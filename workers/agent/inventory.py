@@ -3,8 +3,8 @@
 import logging
 
 from kernwatch.reports.models import Device
-from kernwatch.workers.ceilings import with_ceilings
-from kernwatch.workers.devices import discover
+from kernwatch.workers.devices.ceilings import with_ceilings
+from kernwatch.workers.devices.discovery import discover
 
 log = logging.getLogger(__name__)
 

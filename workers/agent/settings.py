@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import ByteSize, PositiveInt
 
-from kernwatch.workers.sandbox import Limits, Sandbox
+from kernwatch.workers.host.sandbox import Limits, Sandbox
 from kernwatch.workers.settings import HostSettings
 
 

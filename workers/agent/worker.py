@@ -10,8 +10,8 @@ from kernwatch.workers.agent.connection import Connection, Refused, Unanswered
 from kernwatch.workers.agent.disk import lack_of_room
 from kernwatch.workers.agent.inventory import Inventory
 from kernwatch.workers.agent.settings import WorkerSettings
+from kernwatch.workers.host.sandbox import Sandbox
 from kernwatch.workers.protocol import Ack, Assignment, Claim, Finish, Offer, Registration, Welcome
-from kernwatch.workers.sandbox import Sandbox
 
 log = logging.getLogger(__name__)
 

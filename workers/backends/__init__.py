@@ -14,5 +14,5 @@ _DRIVERS: dict[Backend, str] = {
 
 
 def driver_class(backend: Backend) -> type[Driver]:
-    found: type[Driver] = getattr(import_module(f"{__name__}.{backend}"), _DRIVERS[backend])
+    found: type[Driver] = getattr(import_module(f"{__name__}.{backend}.driver"), _DRIVERS[backend])
     return found

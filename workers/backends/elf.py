@@ -17,7 +17,7 @@ from pathlib import Path
 
 from kernwatch.reports.models import Model
 from kernwatch.workers.backends.host import libc, run_tool
-from kernwatch.workers.channel import Failed
+from kernwatch.workers.wire.channel import Failed
 
 _SYSTEM_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
 # These hold search paths and ids that depend on where the library was built, or addresses that move with those.

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from kernwatch.workers.backends.interface import Bytes
-from kernwatch.workers.channel import Failed
-from kernwatch.workers.messages import Recipe
+from kernwatch.workers.wire.channel import Failed
+from kernwatch.workers.wire.messages import Recipe
 
 libc = ctypes.CDLL(None)
 libc.mprotect.argtypes = libc.memcmp.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernwatch.reports.models import BuildCost, Device
-from kernwatch.workers.messages import Launch, Recipe
+from kernwatch.workers.wire.messages import Launch, Recipe
 
 Bytes = NDArray[np.uint8]
 Memory = Any

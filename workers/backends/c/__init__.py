@@ -1,0 +1,1 @@
+"""C and its relatives on the host's processor."""

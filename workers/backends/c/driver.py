@@ -1,0 +1,193 @@
+"""C, C++, assembly and LLVM IR on the host's processor, as shared objects timed by a loop in C."""
+
+import ctypes
+import hashlib
+import mmap
+import os
+import platform
+import random
+import re
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kernwatch.reports.models import BuildCost, Device
+from kernwatch.workers.backends import elf, host
+from kernwatch.workers.backends.interface import Built, Bytes, Driver, Program, Region, Step, Unavailable
+from kernwatch.workers.wire.channel import Failed
+from kernwatch.workers.wire.messages import Launch, LocalMemory, Pointer, Recipe, Scalar
+
+_CXX = (".cc", ".cpp", ".cxx")
+_LLVM = (".ll", ".bc")
+_DEFAULT_FLAGS = ("-O2", "-march=native")
+_TYPES = {"bool": "_Bool", "float16": "_Float16", "float32": "float", "float64": "double"}
+_TYPES |= {f"{sign}int{bits}": f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)}
+_FENV_BYTES = 256  # more than any platform's fenv_t
+_libm = ctypes.CDLL("libm.so.6")
+
+
+def _default_compiler() -> str:
+    for name in (os.environ.get("CC"), "gcc", "clang", "cc"):
+        if name and shutil.which(name):
+            return name
+    raise Unavailable("no C compiler is on PATH")
+
+
+def _compiler(recipe: Recipe) -> str:
+    name = recipe.compiler or ("clang" if recipe.source.endswith(_LLVM) else _default_compiler())
+    if "/" not in name and not shutil.which(name):
+        raise Failed("unsupported", f"the compiler {name} is not installed on this host")
+    return name
+
+
+def _type(arg: Pointer | Scalar | LocalMemory) -> str:
+    if isinstance(arg, Pointer):
+        return "void *"
+    if isinstance(arg, Scalar) and arg.dtype in _TYPES:
+        return _TYPES[arg.dtype]
+    raise Failed("unsupported", "the c backend passes buffers and plain numbers; put anything else in a Buffer")
+
+
+def _word(arg: Pointer | Scalar | LocalMemory, regions: Mapping[str, Region]) -> int:
+    if isinstance(arg, Pointer):
+        region = regions[arg.buffer]
+        return int(region.memory.ctypes.data) + region.start
+    assert isinstance(arg, Scalar)
+    return int.from_bytes(bytes.fromhex(arg.hex), "little")
+
+
+class CProgram(Program):
+    def __init__(self, driver: "CDriver", steps: Sequence[Step], copies: Sequence[Mapping[str, Region]]) -> None:
+        self._libraries: dict[Path, ctypes.CDLL] = {}
+        self._calls = []
+        self._copies = len(copies)
+        # The loader would put the code where it was last time, and branch predictors care where it is.
+        self._spacers = [mmap.mmap(-1, random.randint(1, 16) * mmap.PAGESIZE) for _ in range(random.randint(1, 12))]
+        # A library built with -ffast-math sets flush-to-zero for the whole thread as it loads.
+        ours, self._mode = (ctypes.create_string_buffer(_FENV_BYTES) for _ in range(2))
+        _libm.fegetenv(ours)
+        try:
+            for folder in dict.fromkeys(step.folder for step in steps):
+                self._libraries[folder] = elf.load(_bundle(folder), folder, driver.scratch)
+            _libm.fegetenv(self._mode)
+        finally:
+            _libm.fesetenv(ours)
+        for step in steps:
+            entry = step.launch.recipe.entry
+            try:
+                kernel = self._libraries[step.folder][entry]
+            except AttributeError:
+                hint = 'name it with entry=, and in C++ declare it extern "C"'
+                raise Failed("build_failed", f"it exports no function {entry!r}: {hint}") from None
+            timer = driver.timer(step.launch)
+            table = np.array([[_word(arg, regions) for arg in step.launch.args] for regions in copies], np.uint64)
+            self._calls.append((timer, ctypes.cast(kernel, ctypes.c_void_p), table, table.ctypes.data, table.shape[1]))
+
+    def run(self, count: int) -> float:
+        if len(self._calls) == 1:
+            timer, kernel, _, address, width = self._calls[0]
+            return float(timer(kernel, self._mode, address, width, self._copies, count))
+        return float(
+            sum(
+                timer(kernel, self._mode, address + 8 * width * (index % self._copies), width, 1, 1)
+                for index in range(count)
+                for timer, kernel, _, address, width in self._calls
+            )
+        )
+
+    def close(self) -> None:
+        for library in self._libraries.values():
+            elf.unload(library)
+
+
+def _bundle(folder: Path) -> elf.Bundle:
+    return elf.Bundle.model_validate_json((folder / "bundle.json").read_bytes())
+
+
+class CDriver(Driver):
+    suffixes = (".c", *_CXX, ".s", ".S", *_LLVM, ".o", ".so")
+    max_batch = 100_000
+    sample_ns = 20_000
+    runs_on_host_threads = False
+
+    def __init__(self, device: Device, scratch: Path, cache: Path) -> None:
+        super().__init__(device, scratch, cache)
+        self._timers: dict[tuple[str, ...], Any] = {}
+        # The clock claims 1 ns, but two readings are never closer than it takes to make one.
+        self.tick_ns = max(10.0, time.clock_getres(time.CLOCK_MONOTONIC) * 1e9)
+
+    @classmethod
+    def devices(cls) -> list[Device]:
+        name, driver, compiler = host.processor_name(), " ".join(platform.libc_ver()), _default_compiler()
+        return [Device(backend="c", name=name, hardware="cpu", driver=driver, compiler=host.tool_version(compiler))]
+
+    def toolchain(self, recipe: Recipe) -> str:
+        compiler = "" if recipe.source.endswith(".so") else _compiler(recipe)
+        version = host.tool_version(compiler) if compiler and "/" not in compiler else compiler
+        return f"{super().toolchain(recipe)} {version} {host.processor_features()}"
+
+    def build(self, recipe: Recipe, folder: Path) -> Built:
+        path, elapsed, headers = Path(recipe.source).absolute(), 0, []
+        libraries = [Path(name).absolute() for name in recipe.link if ".so" in Path(name).suffixes]
+        if path.suffix != ".so":
+            path, made_from = folder / "linked", folder / "made-from"
+            argv = [_compiler(recipe), "-shared", "-fPIC", "-fno-semantic-interposition", *_DEFAULT_FLAGS]
+            argv += [*host.preprocessor_flags(recipe), "-MD", "-MF", str(made_from), recipe.source]
+            argv += [name for name in recipe.link if Path(name).absolute() not in libraries]
+            argv += [word for library in libraries for word in (str(library), f"-Wl,-rpath,{library.parent}")]
+            argv += [*recipe.flags, "-lm", "-o", str(path)]
+            argv += ["-lstdc++"] * any(name.endswith(_CXX) for name in (recipe.source, *recipe.link))
+            start = time.perf_counter_ns()
+            host.run_tool(argv)
+            elapsed = time.perf_counter_ns() - start
+            if made_from.exists():
+                words = re.findall(r"(?:\\ |\S)+", os.fsdecode(made_from.read_bytes()).partition(": ")[2])
+                headers = [Path(word.replace("\\ ", " ")) for word in words if word.startswith("/")]
+        bundle, own = elf.bundle(path, [library.parent for library in libraries], folder)
+        (folder / "linked").unlink(missing_ok=True)
+        (folder / "bundle.json").write_text(bundle.model_dump_json())
+        cost = BuildCost(time_ns=elapsed, code_bytes=bundle.code_bytes)
+        return Built(bundle.digest.encode(), cost, read=[*headers, *own])
+
+    def listing(self, folder: Path) -> str:
+        return "\n".join(elf.disassemble(folder / library.file) for library in _bundle(folder).libraries)
+
+    def timer(self, launch: Launch) -> Any:
+        """The timing loop for this launch's signature. Both sides go through one and the same."""
+        types = tuple(map(_type, launch.args))
+        if types not in self._timers:
+            source = Path(__file__).with_name("timer.c")
+            arguments = ",".join(f"ARG({name},{index})" for index, name in enumerate(types))
+            defines = [f"-DPARAMETERS={','.join(types) or 'void'}", f"-DARGUMENTS={arguments}"]
+            key = hashlib.sha256(source.read_bytes() + f"{defines} {self.device.driver}".encode()).hexdigest()
+            path = self.cache / f"timer-{platform.machine()}-{key[:24]}.so"
+            if not path.exists():
+                built = path.with_suffix(f".{random.getrandbits(64):x}")
+                host.run_tool([_default_compiler(), "-shared", "-fPIC", "-O2", *defines, source, "-lm", "-o", built])
+                built.replace(path)
+            function = self._timers[types] = ctypes.CDLL(str(path)).run
+            function.argtypes = (ctypes.c_void_p,) * 3 + (ctypes.c_int64,) * 3
+            function.restype = ctypes.c_int64
+        return self._timers[types]
+
+    def allocate(self, nbytes: int) -> Bytes:
+        return host.fenced_pages(nbytes)
+
+    def write(self, memory: Bytes, data: Bytes) -> None:
+        memory[:] = data
+
+    def read(self, memory: Bytes) -> Bytes:
+        return memory
+
+    def copy(self, target: Bytes, source: Bytes) -> None:
+        target[:] = source
+
+    def equal(self, one: Bytes, other: Bytes) -> bool:
+        return host.same_bytes(one, other)
+
+    def load(self, steps: Sequence[Step], copies: Sequence[Mapping[str, Region]]) -> Program:
+        return CProgram(self, steps, copies)

@@ -1,0 +1,281 @@
+"""OpenCL through pyopencl, timed by profiling events."""
+
+import ctypes
+import linecache
+import re
+import struct
+import time
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from itertools import zip_longest
+from math import prod
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+import pyopencl as cl
+
+from kernwatch.reports.models import BuildCost, Device
+from kernwatch.workers.backends import elf, host
+from kernwatch.workers.backends.interface import Built, Bytes, Driver, Program, Region, Step, Unavailable
+from kernwatch.workers.backends.opencl import pocl
+from kernwatch.workers.wire.channel import Failed
+from kernwatch.workers.wire.messages import LocalMemory, Pointer, Recipe, Scalar
+
+_DEVICE_UUID_KHR = 0x106A
+_REFUSALS = {
+    cl.status_code.INVALID_WORK_GROUP_SIZE: "this device cannot run this kernel in groups of this size",
+    cl.status_code.INVALID_WORK_ITEM_SIZE: "one side of its group is over this device's limit",
+    cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE: "its buffers do not fit in this device's memory",
+}
+_DIFFERS = """
+kernel void differs(global const int4 *a, global const int4 *b, global int *flag) {
+    if (any(a[get_global_id(0)] != b[get_global_id(0)])) *flag = 1;
+}
+"""
+
+warnings.simplefilter("ignore", cl.CompilerWarning)
+
+
+def _hardware(device: Any, index: int) -> str:
+    if device.type & cl.device_type.CPU:
+        return "cpu"
+    uuid = ctypes.create_string_buffer(16)
+    # pyopencl does not know this query, so it goes straight to the loader that pyopencl is linked with.
+    query = ctypes.CDLL(cl._cl.__file__).clGetDeviceInfo
+    failed = query(ctypes.c_void_p(device.int_ptr), _DEVICE_UUID_KHR, ctypes.c_size_t(16), uuid, None)
+    if not failed:
+        return f"gpu-{uuid.raw.hex()}"
+    if "cl_amd_device_attribute_query" in device.extensions:  # Mesa's Vulkan makes its UUID of the bus address
+        place = device.topology_amd
+        return f"gpu-{struct.pack('<4I', 0, place.bus & 0xFF, place.device, place.function).hex()}"
+    return f"gpu-opencl-{index}"
+
+
+@contextmanager
+def _within_limits() -> Iterator[None]:
+    """Limits show only on use: a kernel's own can lie on either side of the device's, and memory is taken lazily."""
+    try:
+        yield
+    except cl.Error as error:
+        if error.code in _REFUSALS:
+            raise Failed("unsupported", _REFUSALS[error.code]) from None
+        raise
+
+
+def _find() -> dict[Device, Any]:
+    """By identity, since a device can be listed twice and its position means nothing."""
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error as error:
+        raise Unavailable(f"no OpenCL driver is installed ({error})") from None
+    found = {}
+    for platform in platforms:
+        devices = []
+        with suppress(cl.Error):  # one broken driver must not hide the others
+            devices = platform.get_devices()
+        for index, device in enumerate(devices):
+            described = Device(
+                backend="opencl",
+                name=device.name.strip(),
+                hardware=_hardware(device, index),
+                driver=f"{platform.name} {device.driver_version}",
+                compiler=" ".join(platform.version.split())[:150],
+            )
+            found[described] = device
+    if not found:
+        raise Unavailable("the OpenCL drivers list no device")
+    return found
+
+
+class OpenCLProgram(Program):
+    def __init__(self, driver: "OpenCLDriver", steps: Sequence[Step], copies: Sequence[Mapping[str, Region]]) -> None:
+        self._queue = driver.queue
+        self._programs = {folder: driver.from_binary(folder) for folder in dict.fromkeys(step.folder for step in steps)}
+        self._copies = [{name: driver.sub_buffer(name, region) for name, region in copy.items()} for copy in copies]
+        self._launches = []
+        for step in steps:
+            launch = step.launch
+            kernel = _kernel(self._programs[step.folder], launch.recipe.entry)
+            if kernel.num_args != len(launch.args):
+                raise Failed("build_failed", f"it takes {kernel.num_args} arguments, but args has {len(launch.args)}")
+            for index, arg in enumerate(launch.args):
+                try:
+                    kernel.set_arg(index, self._value(arg))
+                except cl.Error as error:
+                    raise Failed(
+                        "build_failed", f"args[{index}] does not fit the kernel's parameter: {error}"
+                    ) from None
+            sizes = list(zip_longest(launch.groups, launch.recipe.group_size or (), fillvalue=1))
+            local = tuple(size for _, size in sizes)
+            driver.require_fit(kernel)
+            pointers = [(index, arg.buffer) for index, arg in enumerate(launch.args) if isinstance(arg, Pointer)]
+            self._launches.append((kernel, tuple(map(prod, sizes)), local, pointers if len(copies) > 1 else []))
+
+    def _value(self, arg: Pointer | Scalar | LocalMemory) -> Any:
+        if isinstance(arg, Pointer):
+            return self._copies[0][arg.buffer]
+        return bytes.fromhex(arg.hex) if isinstance(arg, Scalar) else cl.LocalMemory(arg.nbytes)
+
+    @_within_limits()
+    def run(self, count: int) -> float:
+        events = []
+        for turn in range(count):
+            for kernel, grid, local, pointers in self._launches:
+                for index, name in pointers:
+                    kernel.set_arg(index, self._copies[turn % len(self._copies)][name])
+                events.append(cl.enqueue_nd_range_kernel(self._queue, kernel, grid, local))
+        cl.wait_for_events(events)
+        return float(sum(event.profile.end - event.profile.start for event in events))
+
+    def close(self) -> None:
+        self._launches.clear()
+        self._copies.clear()
+        self._programs.clear()
+        linecache.clearcache()  # pyopencl files generated code there for each load, and searches it all at the next
+
+
+def _kernel(program: Any, entry: str) -> Any:
+    names = program.kernel_names.split(";")
+    if entry not in names:
+        raise Failed("build_failed", f"it has no kernel {entry!r}; name one with entry=: {', '.join(names)}")
+    return cl.Kernel(program, entry)
+
+
+class OpenCLDriver(Driver):
+    suffixes = (".cl",)
+    max_batch = 16  # the queue is in order, so launches do not overlap
+    sample_ns = 100_000
+    compiles_at_launch = True
+
+    def __init__(self, device: Device, scratch: Path, cache: Path) -> None:
+        super().__init__(device, scratch, cache)
+        self._device = _find()[device]
+        self._context = cl.Context([self._device])
+        self.queue = cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+        self.tick_ns = float(self._device.profiling_timer_resolution)
+        self._pocl_loads = pocl.Loads()
+        self._nvidia = "cl_nv_compiler_options" in self._device.extensions
+
+    @classmethod
+    def devices(cls) -> list[Device]:
+        return list(_find())
+
+    def build(self, recipe: Recipe, folder: Path) -> Built:
+        # Drivers split their options at spaces, each in its own way, so defines go into the text.
+        defines = "".join(f"#define {name} {value}\n" for name, value in recipe.defines.items())
+        defines += f"#define KERNWATCH_{uuid4().hex}\n"  # NVIDIA's cache goes by this text, not by what it includes
+        source = f'{defines}#line 1 "{recipe.source}"\n{host.read_source(recipe)}'
+        options = [*self._include_options(recipe), *recipe.flags, *["-cl-nv-verbose"] * self._nvidia]
+        program = cl.Program(self._context, source)
+        start = time.perf_counter_ns()
+        try:
+            program.build(options, cache_dir=False)
+        except cl.Error as error:
+            log = re.sub(r"(?s)^.*?Build on <[^\n]*>:\n|\n\(options: .*", "", str(error))
+            raise Failed("build_failed", re.sub(r"/\S*/pocl/\S*\.cl(?=:)", recipe.source, log).strip()) from None
+        elapsed = time.perf_counter_ns() - start
+
+        shared = _kernel(program, recipe.entry).get_work_group_info(
+            cl.kernel_work_group_info.LOCAL_MEM_SIZE, self._device
+        )
+        log = program.get_build_info(self._device, cl.program_build_info.LOG)
+        used = re.search(rf"(?s)properties for {recipe.entry}\n.*?(\d+) bytes spill stores.*?Used (\d+) registers", log)
+        binary = program.binaries[0]
+        (folder / "binary").write_bytes(binary)
+        cost = BuildCost(
+            time_ns=elapsed,
+            code_bytes=len(binary),
+            shared_bytes=shared,
+            spill_bytes=int(used[1]) if used else None,
+            registers=int(used[2]) if used else None,
+        )
+        return Built(binary, cost)
+
+    def _include_options(self, recipe: Recipe) -> list[str]:
+        """Through links with plain names, as a folder with a space in it cannot be passed."""
+        options = []
+        for index, folder in enumerate([Path(recipe.source).parent, *map(Path, recipe.include)]):
+            if " " in str(folder):
+                link = self.scratch / f"include-{index}"
+                link.unlink(missing_ok=True)
+                link.symlink_to(folder.absolute())
+                folder = link
+            options += ["-I", str(folder)]
+        return options
+
+    def warm_up_compiler(self) -> None:
+        _ = cl.Program(self._context, "kernel void k(global int *x) { *x = 0; }").build(cache_dir=False).binaries
+
+    def finish_build(self, step: Step, cost: BuildCost) -> Built | None:
+        kept = pocl.keep_machine_code((step.folder / "binary").read_bytes(), step.launch.recipe, step.folder)
+        if kept is None:
+            return None
+        return Built(elf.essence(kept), cost.model_copy(update={"code_bytes": elf.code_bytes(kept)}))
+
+    def listing(self, folder: Path) -> str:
+        if self._nvidia:
+            return (folder / "binary").read_text(errors="replace").strip("\0")
+        return "\n".join(map(elf.disassemble, pocl.machine_code(folder)))
+
+    def from_binary(self, folder: Path) -> Any:
+        binary = self._pocl_loads.renamed((folder / "binary").read_bytes(), folder)
+        return cl.Program(self._context, [self._device], [binary]).build()
+
+    def require_fit(self, kernel: Any) -> None:
+        used = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self._device)
+        if used > self._device.local_mem_size:
+            raise Failed("unsupported", f"it needs {used} bytes of local memory, of {self._device.local_mem_size}")
+
+    def sub_buffer(self, name: str, region: Region) -> Any:
+        alignment = self._device.mem_base_addr_align // 8
+        if region.start % alignment:
+            fix = "pass an index to the kernel instead"
+            raise Failed("unsupported", f"the offset of {name!r} must be a multiple of {alignment} here; {fix}")
+        return region.memory.get_sub_region(region.start, region.nbytes)
+
+    def allocate(self, nbytes: int) -> Any:
+        flags = cl.mem_flags
+        if nbytes > self._device.max_mem_alloc_size:
+            raise Failed("unsupported", f"a buffer of {nbytes} bytes is over this device's limit")
+        if self.device.kind == "cpu":
+            return cl.Buffer(self._context, flags.READ_WRITE | flags.USE_HOST_PTR, hostbuf=host.fenced_pages(nbytes))
+        return cl.Buffer(self._context, flags.READ_WRITE, nbytes)
+
+    @_within_limits()
+    def write(self, memory: Any, data: Bytes) -> None:
+        cl.enqueue_copy(self.queue, memory, data)
+
+    def read(self, memory: Any) -> Bytes:
+        data = np.empty(memory.size, np.uint8)
+        cl.enqueue_copy(self.queue, data, memory)
+        return data
+
+    @_within_limits()
+    def copy(self, target: Any, source: Any) -> None:
+        cl.enqueue_copy(self.queue, target, source).wait()
+
+    def equal(self, one: Any, other: Any) -> bool:
+        if self.device.kind == "cpu":
+            first, second = (
+                cl.enqueue_map_buffer(self.queue, memory, cl.map_flags.READ, 0, memory.size, np.uint8)[0]
+                for memory in (one, other)
+            )
+            with first.base, second.base:
+                return host.same_bytes(first, second)
+        kernel, flag = self._differs
+        self.write(flag, np.zeros(4, np.uint8))
+        for index, memory in enumerate((one, other, flag)):
+            kernel.set_arg(index, memory)
+        cl.enqueue_nd_range_kernel(self.queue, kernel, (one.size // 16,), None)
+        return not self.read(flag).any()
+
+    @cached_property
+    def _differs(self) -> tuple[Any, Any]:
+        return cl.Kernel(cl.Program(self._context, _DIFFERS).build(cache_dir=False), "differs"), self.allocate(4)
+
+    def load(self, steps: Sequence[Step], copies: Sequence[Mapping[str, Region]]) -> Program:
+        return OpenCLProgram(self, steps, copies)

@@ -1,0 +1,1 @@
+"""Commits' files on disk."""

@@ -1,0 +1,1 @@
+"""The child processes, which are the only place where users' code runs."""

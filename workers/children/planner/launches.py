@@ -1,0 +1,66 @@
+"""Turns the `Kernel` objects of a `bench.py` into plain data."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from kernwatch.kernels import Buffer, Kernel, Local, Scratch
+from kernwatch.kernels._kernel import Array, StrPath
+from kernwatch.workers.wire.messages import Command, Launch, LocalMemory, Pointer, Recipe, Scalar
+
+
+def _scalar(value: np.generic | Array) -> Scalar:
+    return Scalar(dtype=value.dtype.name, hex=value.tobytes().hex())
+
+
+def _argument(arg: Buffer | Scratch | Local | np.generic) -> Pointer | Scalar | LocalMemory:
+    if isinstance(arg, Buffer | Scratch):
+        return Pointer(buffer=arg.name)
+    return LocalMemory(nbytes=int(arg.nbytes)) if isinstance(arg, Local) else _scalar(arg)
+
+
+def _define(value: object) -> str:
+    """C before C23 takes an unknown word such as `True` for 0 in an `#if`."""
+    return str(int(value) if isinstance(value, bool | np.bool_) else value)
+
+
+def describe_launch(kernel: Kernel, backend: str, root: Path, folder: Path) -> Launch:
+    def from_root(path: StrPath) -> str:
+        full = Path(os.path.normpath(folder / path))
+        return str(full.relative_to(root) if full.is_relative_to(root) else full)
+
+    if backend in ("opencl", "cuda") and kernel.group_size is None:
+        raise ValueError(f"a Kernel for {backend} needs a group_size")
+    if backend != "c" and kernel.link:
+        raise ValueError(f"link is for the c backend, not {backend}")
+    if backend in ("c", "opencl") and kernel.constants:
+        raise ValueError(f"{backend} has no constants: use defines")
+    if backend == "vulkan" and not all(str(key).isdecimal() and not one.ndim for key, one in kernel.constants.items()):
+        raise ValueError("Vulkan's constants are scalars by their constant_id, such as {0: np.int32(4)}")
+    if backend in ("opencl", "cuda") and kernel.compiler:
+        raise ValueError(f"{backend} compiles with its driver; to use another compiler, give a build command")
+
+    compiler = None if kernel.compiler is None else os.fspath(kernel.compiler)
+    command = None
+    if build := kernel.build:
+        command = Command(
+            argv=["sh", "-c", build.command] if isinstance(build.command, str) else list(map(str, build.command)),
+            folder=from_root("."),
+            inputs=list(map(from_root, build.inputs)),
+            timeout=build.timeout,
+        )
+    recipe = Recipe(
+        source=from_root(kernel.source),
+        entry=kernel.entry,
+        defines={name: _define(kernel.defines[name]) for name in kernel.defines},
+        include=list(map(from_root, kernel.include)),
+        flags=list(map(str, kernel.flags)),
+        compiler=os.path.join(".", from_root(compiler)) if compiler and "/" in compiler else compiler,  # noqa: PTH118
+        link=list(map(from_root, kernel.link)),
+        constants={str(key): _scalar(value) for key, value in kernel.constants.items()},
+        group_size=list(map(int, kernel.group_size)) if backend != "c" and kernel.group_size else None,
+        command=command,
+    )
+    groups = [1] if backend == "c" else list(map(int, kernel.groups))
+    return Launch(recipe=recipe, args=list(map(_argument, kernel.args)), groups=groups)

@@ -1,0 +1,1 @@
+"""This host's devices: which there are, and what they can do at best."""

@@ -1,0 +1,181 @@
+"""The pipeline's end of the line to a child process. What a child says is untrusted data."""
+
+import os
+import re
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from pydantic import ValidationError
+
+from kernwatch.reports.models import Model, Status
+from kernwatch.workers.wire.channel import PULSE, Failed, encode
+from kernwatch.workers.wire.messages import Failure
+
+if TYPE_CHECKING:
+    from kernwatch.workers.host.sandbox import Sandbox
+
+Answer = TypeVar("Answer", bound=Model)
+
+MAX_ANSWER_BYTES = 64 << 20
+_KEPT_OUTPUT_BYTES = 1500
+_POLL_S = 0.05
+_SANDBOX_VARIABLES = re.compile(
+    r"PATH|LANG|LC_\w+|CC|LD_LIBRARY_PATH|PYTHONPATH"
+    r"|(OCL_ICD|POCL|RUSTICL|VK|LP|MESA|RADV|CUDA|HIP|HSA|ROCR|ZE|OPENBLAS|OMP|__GLX?|__EGL)_\w+"
+)
+_SECRET_VARIABLES = re.compile(r"KERNWATCH_\w+|\w*TOKEN\w*")
+
+
+class Stopped(Exception):
+    """The task's `stop` event was set."""
+
+
+class ChildFailed(Failed):
+    def __init__(self, status: Status, message: str, side: int) -> None:
+        super().__init__(status, message)
+        self.side = side
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Where and how a task's children run."""
+
+    scratch: Path
+    sandbox: "Sandbox | None" = None
+    stop: threading.Event | None = None
+
+    def raise_if_stopped(self) -> None:
+        if self.stop is not None and self.stop.is_set():
+            raise Stopped
+
+
+def _environment(folder: Path, sandboxed: bool) -> dict[str, str]:
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if not _SECRET_VARIABLES.fullmatch(name) and (not sandboxed or _SANDBOX_VARIABLES.fullmatch(name))
+    }
+    # Drivers' caches would falsify build times, so they start empty in each process. Its later loads are then quick.
+    return environment | {
+        "PYOPENCL_NO_CACHE": "1",
+        "CUDA_CACHE_PATH": str(folder / "cuda"),
+        "__GL_SHADER_DISK_CACHE_PATH": str(folder),
+        "POCL_CACHE_DIR": str(folder / "pocl"),
+        "MESA_SHADER_CACHE_DIR": str(folder / "mesa"),
+        "LD_LIBRARY_PATH": os.pathsep.join(filter(None, [str(folder), environment.get("LD_LIBRARY_PATH")])),
+        "OPENBLAS_THREAD_TIMEOUT": "4",  # or NumPy's idle threads spin beside the kernel being timed
+        "PYTHONHASHSEED": "0",
+    }
+
+
+class Child:
+    """Runs `python -m MODULE FOLDER`, where FOLDER is the child's own."""
+
+    def __init__(self, module: str, workspace: Workspace, checkouts: Sequence[Path] = (), gpu: bool = False) -> None:
+        self._workspace = workspace
+        folder = Path(tempfile.mkdtemp(dir=workspace.scratch))
+        self._pulse = os.open(folder / "pulse", os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        os.truncate(self._pulse, PULSE.size)
+        argv = [sys.executable, "-P", "-m", module, str(folder)]
+        if workspace.sandbox:
+            argv = workspace.sandbox.wrap(argv, readable=[], writable=[workspace.scratch, *checkouts], gpu=gpu)
+        self._process = subprocess.Popen(
+            argv,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+            cwd=folder,
+            env=_environment(folder, workspace.sandbox is not None),
+            start_new_session=True,
+        )
+        assert self._process.stdin and self._process.stdout and self._process.stderr
+        self._pipes = self._process.stdin, self._process.stdout, self._process.stderr
+        os.set_blocking(self._process.stdin.fileno(), False)
+        self._output = b""
+        self.alive = True
+
+    def ask(self, request: Model, answer: type[Answer], timeout: float) -> Answer:
+        """`timeout` counts from the child's last pulse. Raises `ChildFailed`, which names the side that was running."""
+        kind, _, body = self._exchange(encode(request), timeout).partition(b" ")
+        try:
+            if kind == answer.__name__.encode():
+                return answer.model_validate_json(body)
+            failure = Failure.model_validate_json(body)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            where = ".".join(map(str, problem["loc"]))
+            raise self._kill("crashed", f"its process gave an unusable answer ({where}: {problem['msg']})") from None
+        raise ChildFailed(failure.status, failure.message, self._read_pulse()[1])
+
+    def close(self) -> None:
+        if not self.alive:
+            return
+        self.alive = False
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        for pipe in self._pipes:
+            pipe.close()
+        os.close(self._pulse)
+
+    def _exchange(self, unsent: bytes, timeout: float) -> bytes:
+        requests, answers, output = self._pipes
+        reading = [output, answers]
+        received = bytearray()
+        self._output = b""
+        pulse, deadline = self._read_pulse(), time.monotonic() + timeout
+        while not received.endswith(b"\n"):
+            self._workspace.raise_if_stopped()
+            readable, writable, _ = select.select(reading, [requests] if unsent else [], [], _POLL_S)
+            if writable:
+                try:
+                    unsent = unsent[os.write(requests.fileno(), unsent) :]
+                except BrokenPipeError:
+                    unsent = b""
+            if output in readable:
+                if chunk := output.read(1 << 16):
+                    self._output = (self._output + chunk)[-_KEPT_OUTPUT_BYTES:]
+                else:
+                    reading.remove(output)
+            if answers in readable:
+                if not (chunk := answers.read(1 << 16)):
+                    raise self._kill("crashed", self._cause_of_death())
+                received += chunk
+                if len(received) > MAX_ANSWER_BYTES:
+                    raise self._kill("crashed", f"its process answered with over {MAX_ANSWER_BYTES >> 20} MiB")
+            elif (latest := self._read_pulse()) != pulse:
+                pulse, deadline = latest, time.monotonic() + timeout
+            elif time.monotonic() > deadline:
+                raise self._kill("timed_out", f"it did not finish within {timeout:g} s")
+        return bytes(received)
+
+    def _read_pulse(self) -> tuple[int, int]:
+        count, side = PULSE.unpack(os.pread(self._pulse, PULSE.size, 0).ljust(PULSE.size, b"\0"))
+        return count, side
+
+    def _cause_of_death(self) -> str:
+        try:
+            code = self._process.wait(5)
+        except subprocess.TimeoutExpired:
+            return "its process stopped answering"
+        number = code - 128 if code > 128 else -code  # the first is how a sandbox or a fork passes it on
+        if number in signal.valid_signals():
+            return f"its process was killed by signal {number} ({signal.strsignal(number)})"
+        return f"its process exited with status {code}"
+
+    def _kill(self, status: Status, message: str) -> ChildFailed:
+        side = self._read_pulse()[1]
+        self.close()
+        output = self._output.decode(errors="replace").strip()
+        return ChildFailed(status, f"{message}. It last printed:\n{output}" if output else message, side)

@@ -1,0 +1,1 @@
+"""One benchmark, from its folder to its results. `measure` is the way in."""

@@ -1,0 +1,29 @@
+"""Which variant is compared with which."""
+
+from kernwatch.reports.models import Values, label
+from kernwatch.workers.wire.messages import PlannedVariant
+
+Match = tuple[PlannedVariant | None, PlannedVariant | None]
+"""Base's variant and head's."""
+
+
+def key(values: Values) -> str:
+    return label(dict(sorted(values.items())))
+
+
+def across_commits(
+    base: list[PlannedVariant], head: list[PlannedVariant], base_first: Values, head_first: Values
+) -> list[Match]:
+    """An axis that one commit lacks counts as its first value in the other, and the two baselines always meet."""
+    old = {key(head_first | variant.values): variant for variant in base}
+    new = {key(base_first | variant.values): variant for variant in head}
+    matches: list[Match] = [(old.get(values), variant) for values, variant in new.items()]
+    if base and head:
+        matches[0] = base[0], head[0]
+    return matches + [
+        (variant, None) for values, variant in old.items() if values not in new and not (head and variant is base[0])
+    ]
+
+
+def against_baseline(variants: list[PlannedVariant]) -> list[Match]:
+    return [(variants[0] if index else None, variant) for index, variant in enumerate(variants)]

@@ -1,0 +1,185 @@
+"""One benchmark, from its folder to its results: plan, build, verify, time."""
+
+import dataclasses
+import tempfile
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kernwatch.reports.models import MAX_NAME, Backend, Device, Gap, Result, clip, label
+from kernwatch.workers.checkouts.checkout import Checkout
+from kernwatch.workers.checkouts.overlay import lay_over
+from kernwatch.workers.host.child import Stopped, Workspace
+from kernwatch.workers.host.locks import Locks
+from kernwatch.workers.pipeline import matching
+from kernwatch.workers.pipeline.cases import CaseRun
+from kernwatch.workers.pipeline.planning import BenchmarkError, Planner
+from kernwatch.workers.pipeline.results import to_result
+from kernwatch.workers.pipeline.rig import Rig
+from kernwatch.workers.pipeline.runners import DeviceError, Runners
+from kernwatch.workers.pipeline.timing import Method
+from kernwatch.workers.settings import HostSettings
+from kernwatch.workers.task import Folders, Options
+from kernwatch.workers.wire.messages import Describe, Plan, PlannedCase
+
+if TYPE_CHECKING:
+    from kernwatch.workers.host.sandbox import Sandbox
+
+__all__ = ["Progress", "Stopped", "measure"]
+
+DEFAULT_THRESHOLD_PERCENT = 1.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Progress:
+    text: str
+    done: int
+    total: int
+    """Cases, over all devices."""
+
+
+def measure(
+    folders: Folders,
+    head: Checkout,
+    base: Checkout | None,
+    devices: Sequence[Device],
+    options: Options,
+    *,
+    share: float = 1,
+    cache_dir: Path | None = None,
+    sandbox: "Sandbox | None" = None,
+    stop: threading.Event | None = None,
+    ceilings: Callable[[Device], Device] = lambda device: device,
+) -> Generator[Result | Gap | Progress, None, None]:
+    """Compares head with base, or where there is no base, every variant with the baseline variant.
+
+    share: this call's part of the report's allowance for false flags.
+    cache_dir: for builds. The measured code can write to it.
+    stop: raises `Stopped` once it is set.
+    ceilings: adds a device's ceilings, for a benchmark that declares its bytes or operations.
+    """
+    settings = HostSettings()
+    cache = (cache_dir or settings.cache_dir / "builds").absolute()
+    cache.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="kernwatch-", ignore_cleanup_errors=True))
+        workspace = Workspace(Path(scratch), sandbox, stop)
+        locks = Locks(settings.lock_dir, workspace.raise_if_stopped)
+        task = _Task(folders, head, base, devices, options, workspace, locks, stack)
+        try:
+            yield from task.run(share, cache, ceilings)
+        except BenchmarkError as error:
+            if options.wants_benchmark(task.name):
+                fault = folders.head is not None and not error.foreign
+                yield Gap(benchmark=None if error.foreign else task.name, reason=clip(str(error)), error=fault)
+
+
+class _Task:
+    def __init__(
+        self,
+        folders: Folders,
+        head: Checkout,
+        base: Checkout | None,
+        devices: Sequence[Device],
+        options: Options,
+        workspace: Workspace,
+        locks: Locks,
+        stack: ExitStack,
+    ) -> None:
+        self._devices, self._options = devices, options
+        self._workspace, self._locks, self._stack = workspace, locks, stack
+        head = dataclasses.replace(head, root=head.root.resolve())
+        base = base and dataclasses.replace(base, root=base.root.resolve())
+        self._roots = [head.root, *([base.root] if base else [])]
+        self.name = clip(Path(folders.path).name or head.name, MAX_NAME)
+        self._laid: set[str] = set()
+        if base and folders.head and not folders.base:
+            self._laid = lay_over(head, base.root, folders.head, replace=False)
+        self._head = self._planner(head, folders.head) if folders.head else None
+        self._base = self._planner(base, folders.base or folders.path) if base else self._head
+
+    def run(self, share: float, cache: Path, ceilings: Callable[[Device], Device]) -> Iterator[Result | Gap | Progress]:
+        with self._locks.working():
+            head, base, broken_base = self._plans()
+        plan = head or base
+        assert plan is not None
+        self.name = plan.name or self.name
+        if not self._options.wants_benchmark(self.name):
+            return
+        unknown_base = bool(broken_base and not self._laid)
+        if unknown_base:
+            yield Gap(benchmark=self.name, reason=clip(f"nothing to compare with, as base is broken: {broken_base}"))
+
+        work = [(device, cases) for device in self._devices if (cases := self._cases(device.backend, base, head))]
+        comparisons = sum(all(match) for _, cases in work for _, matches in cases for match in matches)
+        method = Method(
+            cache=self._options.cache or plan.cache,
+            harmless_feedback=all(one.harmless_feedback for one in (head, base) if one),
+            threshold=(self._options.threshold or plan.threshold or DEFAULT_THRESHOLD_PERCENT) / 100,
+            share=share / max(comparisons, 1),
+            measure_identical=self._options.measure_identical,
+            budget_s=self._options.budget,
+            timeout_s=self._options.timeout,
+        )
+        done, total = 0, sum(len(cases) for _, cases in work)
+        for device, cases in work:
+            if any(case.bytes or case.operations for case, _ in cases):
+                device = ceilings(device)
+            with closing(Runners(device, self._workspace, cache, self._roots)) as runners:
+                rig = Rig(runners, method, self._locks)
+                for case, matches in cases:
+                    yield Progress(f"{self.name} {label(case.values)} on {device.backend}", done, total)
+                    done += 1
+                    run = CaseRun(rig, case.values, self._base, self._head, self._laid)
+                    try:
+                        for finding in run.findings(matches):
+                            finding.verdict = None if unknown_base else finding.verdict
+                            yield to_result(finding, self.name, case, device, method)
+                    except (BenchmarkError, DeviceError) as error:
+                        mistake = isinstance(error, BenchmarkError)
+                        where = {"benchmark": self.name, "backend": device.backend, "device": device.name}
+                        yield Gap(reason=clip(str(error)), error=mistake, **where)
+                        if not mistake:
+                            break
+
+    def _planner(self, checkout: Checkout, folder: str) -> Planner:
+        backends = list(dict.fromkeys(device.backend for device in self._devices))
+        request = Describe(
+            root=str(checkout.root),
+            python_path=list(checkout.python_path),
+            folder=folder,
+            backends=backends,
+            full=self._options.full,
+        )
+        return self._stack.enter_context(closing(Planner(checkout, request, self._workspace)))
+
+    def _plans(self) -> tuple[Plan | None, Plan | None, BenchmarkError | None]:
+        head = self._head.plan() if self._head else None
+        try:
+            return head, self._base.plan() if self._base else None, None
+        except BenchmarkError as error:
+            if head is None:
+                raise
+            return head, None, error
+
+    def _cases(
+        self, backend: Backend, base: Plan | None, head: Plan | None
+    ) -> list[tuple[PlannedCase, list[matching.Match]]]:
+        old, new = (
+            {matching.key(case.values): case for case in (plan.cases.get(backend, []) if plan else [])}
+            for plan in (base, head)
+        )
+        wants, found = self._options.wants_variant, []
+        for key, case in (new | {key: case for key, case in old.items() if key not in new}).items():
+            if self._base is self._head:
+                matches = matching.against_baseline([variant for variant in case.variants if wants(variant.values)])
+            else:
+                before, after = (side[key].variants if key in side else [] for side in (old, new))
+                firsts = (plan.first_values if plan else {} for plan in (base, head))
+                matches = matching.across_commits(before, after, *firsts)
+                matches = [match for match in matches if (one := match[1] or match[0]) and wants(one.values)]
+            if matches and self._options.wants_case(case.values):
+                found.append((case, matches))
+        return found

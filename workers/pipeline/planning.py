@@ -1,0 +1,63 @@
+"""The pipeline's handle on one commit's planner."""
+
+from typing import TypeVar
+
+from kernwatch.reports.models import Model
+from kernwatch.workers.checkouts.checkout import Checkout
+from kernwatch.workers.host.child import Child, ChildFailed, Workspace
+from kernwatch.workers.wire import messages as m
+from kernwatch.workers.wire.channel import Failed
+
+Answer = TypeVar("Answer", bound=Model)
+
+PLAN_TIMEOUT_S = 600
+
+
+class BenchmarkError(Exception):
+    """A mistake in a `bench.py`, with its file and line."""
+
+    def __init__(self, message: str, foreign: bool = False) -> None:
+        """foreign: the file is some other program of that name."""
+        super().__init__(message)
+        self.foreign = foreign
+
+
+class Planner:
+    def __init__(self, checkout: Checkout, request: m.Describe, workspace: Workspace) -> None:
+        """Starts the child without waiting for it, so that several start side by side."""
+        self.checkout, self._request, self._workspace = checkout, request, workspace
+        self._child = self._start()
+        self._plan: m.Plan | None = None
+
+    def plan(self) -> m.Plan:
+        if not self._child.alive:
+            self._child, self._plan = self._start(), None
+        if self._plan is None:
+            self._plan = self._ask(self._request, m.Plan)
+        return self._plan
+
+    def ask(self, request: Model, answer: type[Answer]) -> Answer:
+        self.plan()
+        return self._ask(request, answer)
+
+    def check(self, subject: m.Subject, outputs: m.Outputs) -> None:
+        """A check that raises has not passed: the poison in an unwritten output can break any `unpack`."""
+        try:
+            message = self.ask(m.Check(subject=subject, outputs=outputs), m.Objection).message
+        except BenchmarkError as error:
+            message = f"its output could not be checked: {error}"
+        if message:
+            raise Failed("wrong", message)
+
+    def close(self) -> None:
+        self._child.close()
+
+    def _start(self) -> Child:
+        return Child("kernwatch.workers.children.planner", self._workspace, [self.checkout.root])
+
+    def _ask(self, request: Model, answer: type[Answer]) -> Answer:
+        try:
+            return self._child.ask(request, answer, PLAN_TIMEOUT_S)
+        except ChildFailed as error:
+            where = "" if self._child.alive else f"{self._request.folder}/bench.py: "
+            raise BenchmarkError(f"{where}{error}", foreign=error.status == "unsupported") from None

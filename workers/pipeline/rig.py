@@ -1,0 +1,92 @@
+"""Builds, verifies and times variants on one device, and pins each failure on the variant that caused it."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from kernwatch.workers.host.child import ChildFailed
+from kernwatch.workers.host.locks import Locks
+from kernwatch.workers.pipeline.candidate import Candidate
+from kernwatch.workers.pipeline.runners import Runners
+from kernwatch.workers.pipeline.timing import Method, Sampler, Timing
+from kernwatch.workers.wire import messages as m
+from kernwatch.workers.wire.channel import Failed
+
+BUILD_TIMEOUT_S = 600
+
+
+class Rig:
+    def __init__(self, runners: Runners, method: Method, locks: Locks) -> None:
+        self.device, self.method, self.locks = runners.device, method, locks
+        self._runners = runners
+        self._diffs: dict[str, str] = {}
+        self._artifacts: dict[tuple[Path, str], m.Artifact | Failed] = {}
+
+    def build(self, candidate: Candidate) -> None:
+        checkout = candidate.planner.checkout
+        for recipe in (launch.recipe for launch in candidate.launches):
+            key = checkout.root, recipe.model_dump_json()
+            if key not in self._artifacts:
+                request = m.Compile(
+                    root=str(checkout.root),
+                    python_path=list(checkout.python_path),
+                    commit=checkout.commit,
+                    recipe=recipe,
+                    scratch=str(self._runners.workspace.scratch),
+                )
+                timeout = BUILD_TIMEOUT_S + (recipe.command.timeout if recipe.command else 0)
+                try:
+                    with self.locks.working():
+                        self._artifacts[key] = self._runners.main().ask(request, m.Artifact, timeout)
+                except ChildFailed as error:
+                    if not (expected := error.status in ("build_failed", "unsupported")):
+                        self._runners.close()  # and with it what a command left running
+                    self._artifacts[key] = error if expected else Failed("build_failed", f"while building, {error}")
+            artifact = self._artifacts[key]
+            if isinstance(artifact, Failed):
+                candidate.status, candidate.message, candidate.artifacts = artifact.status, str(artifact), []
+                return
+            candidate.artifacts.append(artifact)
+
+    def verify(self, candidate: Candidate) -> None:
+        if candidate.verified or not candidate.ok:
+            return
+        keys = [(candidate.planner.checkout.root, launch.recipe.model_dump_json()) for launch in candidate.launches]
+        candidate.artifacts = [found for key in keys if isinstance(found := self._artifacts[key], m.Artifact)]
+        timeout = self.method.first_timeout_s(self.device)
+        try:
+            with self.locks.verifying(self.device.hardware):
+                verified = self._runners.main().ask(m.Verify(side=candidate.side()), m.Verified, timeout)
+                candidate.artifacts = verified.artifacts
+                self._artifacts.update(zip(keys, verified.artifacts, strict=False))
+                for outputs in verified.outputs:
+                    candidate.check(outputs)
+            candidate.verified = True
+        except Failed as error:
+            self._blame(candidate, error, "")
+
+    def time(self, *candidates: Candidate) -> Timing | None:
+        """One candidate alone, or base and head. None if one of them failed."""
+        with self.locks.timing(self.device.hardware):
+            try:
+                return Sampler(self._runners, candidates, self.method).run()
+            except ChildFailed as error:
+                # Where it could be either, it is head's to explain: failing both would pass for an old failure.
+                either = candidates if error.status == "unsupported" else candidates[-1:]
+                for candidate in candidates[error.side : error.side + 1] or either:
+                    self._blame(candidate, error, "on a later call, ")
+                return None
+
+    def diff(self, base: Candidate, head: Candidate) -> str | None:
+        if base.same_code(head):
+            return None
+        request = m.Diff(base=base.artifacts, head=head.artifacts)
+        key = request.model_dump_json()  # cases often share their code, and disassembling is slow
+        if key not in self._diffs:
+            with suppress(ChildFailed), self.locks.working():
+                self._diffs[key] = self._runners.main().ask(request, m.Text, BUILD_TIMEOUT_S).text
+        return self._diffs.get(key) or None
+
+    def _blame(self, candidate: Candidate, error: Failed, when: str) -> None:
+        candidate.status, candidate.message = error.status, f"{when}{error}"
+        if error.status not in ("unsupported", "build_failed"):
+            self._runners.close()  # whatever it did to its process must not reach the next kernel
