@@ -20,7 +20,7 @@ from sqlalchemy import select
 from benchmarks.seeding import identities, seed
 from kernwatch.service.context import open_service
 from kernwatch.service.settings import Settings
-from kernwatch.service.tables import Project
+from kernwatch.service.store.tables import Project
 from tests.fleet.processes import Lab
 from tests.repositories import Repository, scale_benchmark
 from tests.service.live import DATABASES, wait_for

@@ -14,8 +14,8 @@ def backup(file: Annotated[Path, typer.Argument(help="The file to make.")], data
     if not file.parent.is_dir():
         refuse(f"there is no folder {file.parent}")
     with service_errors():
-        from kernwatch.service.backup import back_up
         from kernwatch.service.settings import Settings
+        from kernwatch.service.store.backup import back_up
 
         rows = back_up(validated(Settings, data_dir=find(data)), file)
     typer.echo(f"Wrote {rows:,} rows to {file}")
@@ -27,8 +27,8 @@ def restore(
 ) -> None:
     """Fill a new database from a backup. Either may be SQLite or PostgreSQL."""
     with service_errors():
-        from kernwatch.service.backup import restore
         from kernwatch.service.settings import Settings
+        from kernwatch.service.store.backup import restore
 
         rows = restore(validated(Settings, data_dir=find(data)), file)
     typer.echo(f"Restored {rows:,} rows from {file}")

@@ -9,10 +9,10 @@ import threading
 
 from sqlalchemy import delete
 
+from kernwatch.service.access.tokens import create_token
 from kernwatch.service.context import Service
 from kernwatch.service.settings import Settings
-from kernwatch.service.tables import Token
-from kernwatch.service.tokens import create_token
+from kernwatch.service.store.tables import Token
 
 log = logging.getLogger(__name__)
 

@@ -8,24 +8,35 @@ from fastapi import APIRouter, FastAPI
 from fastapi.concurrency import contextmanager_in_threadpool
 from sqlalchemy import select
 
-from kernwatch.service import export, sweeps, workflows
+from kernwatch.service.access.tokens import install_admin_token
+from kernwatch.service.api import (
+    alerts,
+    bisections,
+    branches,
+    compare,
+    export,
+    imports,
+    jobs,
+    projects,
+    pulls,
+    series,
+    tokens,
+    workers,
+)
+from kernwatch.service.api.dependencies import ServiceDep
+from kernwatch.service.calls import workflows
+from kernwatch.service.calls.durable import Periodic
 from kernwatch.service.context import Service, open_service
-from kernwatch.service.dependencies import ServiceDep
-from kernwatch.service.durable import Periodic
+from kernwatch.service.fleet import sweeps
+from kernwatch.service.fleet.replicas import run_replica
 from kernwatch.service.forges.github.webhooks import MAX_DELIVERY_BYTES
 from kernwatch.service.history import job_results, polling
-from kernwatch.service.history import routes as history_routes
 from kernwatch.service.history.series import pruning
-from kernwatch.service.imports import routes as imports
-from kernwatch.service.metrics import add_metrics
 from kernwatch.service.pulls import events, links, publishing
-from kernwatch.service.pulls import routes as pulls
-from kernwatch.service.refusals import Refusal, RequestLimits, add_refusals
-from kernwatch.service.replicas import run_replica
-from kernwatch.service.routes import jobs, projects, tokens, workers
 from kernwatch.service.settings import Settings
-from kernwatch.service.tables import Project
-from kernwatch.service.tokens import install_admin_token
+from kernwatch.service.store.tables import Project
+from kernwatch.service.web.metrics import add_metrics
+from kernwatch.service.web.refusals import Refusal, RequestLimits, add_refusals
 from kernwatch.workers import protocol
 
 API = "/api/v1"
@@ -35,7 +46,11 @@ ROUTERS: list[APIRouter] = [
     tokens.router,
     jobs.router,
     workers.router,
-    history_routes.router,
+    branches.router,
+    series.router,
+    alerts.router,
+    bisections.router,
+    compare.router,
     imports.router,
     export.router,
     pulls.router,

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 
 from anyio import CapacityLimiter
 
-from kernwatch.service.database import Database
 from kernwatch.service.errors import InvalidError
-from kernwatch.service.mirrors import Mirror
+from kernwatch.service.repositories.mirrors import Mirror
 from kernwatch.service.settings import Settings
-from kernwatch.service.tables import Project
+from kernwatch.service.store.database import Database
+from kernwatch.service.store.tables import Project
+from kernwatch.service.store.wakeups import Wakeups
 from kernwatch.service.throttle import Throttle
-from kernwatch.service.wakeups import Wakeups
 
 MAX_UNKNOWN_TOKENS_PER_MINUTE = 300
 

@@ -19,8 +19,8 @@ from kernwatch.service.history.commits import find_branch, on_branch
 from kernwatch.service.history.series.identity import find_series
 from kernwatch.service.history.series.views import Point, read_points
 from kernwatch.service.history.tables import Alert, AlertState, Bisection, Failure, MeasurementRow
-from kernwatch.service.paging import Paging, RowId
-from kernwatch.service.tables import Project
+from kernwatch.service.store.tables import Project
+from kernwatch.service.web.paging import Paging, RowId
 
 router = page_router()
 

@@ -11,10 +11,10 @@ from kernwatch.reports.models import Name
 from kernwatch.service.errors import NotFoundError
 from kernwatch.service.history.alerts.views import AlertFilter, list_alerts
 from kernwatch.service.history.compare import compare_commits, order_paired_run
-from kernwatch.service.job_requests import JobRequest, Ref
-from kernwatch.service.paging import Paging, RowId
+from kernwatch.service.jobs.requests import JobRequest, Ref
+from kernwatch.service.jobs.results import read_results
 from kernwatch.service.pulls.tables import latest_job
-from kernwatch.service.results import read_results
+from kernwatch.service.web.paging import Paging, RowId
 
 router = page_router()
 

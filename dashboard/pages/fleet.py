@@ -10,10 +10,10 @@ from sqlalchemy.orm import Session
 
 from kernwatch.dashboard.pages.visit import VisitDep, page_router
 from kernwatch.reports.models import Result
-from kernwatch.service.paging import Paging
-from kernwatch.service.tables import Project, ResultRow, Task, Worker
-from kernwatch.service.tokens import Caller
-from kernwatch.service.views import visible_workers, worker_views
+from kernwatch.service.access.tokens import Caller
+from kernwatch.service.jobs.views import visible_workers, worker_views
+from kernwatch.service.store.tables import Project, ResultRow, Task, Worker
+from kernwatch.service.web.paging import Paging
 
 router = page_router()
 

@@ -12,13 +12,13 @@ from kernwatch.dashboard.pages.results import SelectionDep
 from kernwatch.dashboard.pages.visit import ActionDep, Visit, VisitDep, address, page_router, redirect
 from kernwatch.dashboard.views.comparison import result_id
 from kernwatch.reports.models import FAILURES, Commit
-from kernwatch.service import jobs
-from kernwatch.service.database import Database
 from kernwatch.service.errors import NotFoundError
-from kernwatch.service.paging import Page, Paging, RowId
-from kernwatch.service.results import read_report, read_results
-from kernwatch.service.tables import Job, LogRow, Project, ResultRow, Role, State, Task
-from kernwatch.service.views import JobView, job_views, task_views
+from kernwatch.service.jobs import lifecycle
+from kernwatch.service.jobs.results import read_report, read_results
+from kernwatch.service.jobs.views import JobView, job_views, task_views
+from kernwatch.service.store.database import Database
+from kernwatch.service.store.tables import Job, LogRow, Project, ResultRow, Role, State, Task
+from kernwatch.service.web.paging import Page, Paging, RowId
 
 router = page_router()
 
@@ -101,11 +101,11 @@ def result_page(id: RowId, key: str, visit: VisitDep) -> Response:
 
 @router.post("/jobs/{id}/cancel")
 def cancel(id: RowId, visit: ActionDep) -> Response:
-    jobs.cancel_job(visit.service, find_job(visit, id, "submit")[0].id)
+    lifecycle.cancel_job(visit.service, find_job(visit, id, "submit")[0].id)
     return redirect(f"/jobs/{id}")
 
 
 @router.post("/jobs/{id}/retry")
 def retry(id: RowId, visit: ActionDep) -> Response:
-    jobs.retry_job(visit.service, find_job(visit, id, "submit")[0].id)
+    lifecycle.retry_job(visit.service, find_job(visit, id, "submit")[0].id)
     return redirect(f"/jobs/{id}")

@@ -11,7 +11,7 @@ from kernwatch.reports.models import FAILURES
 from kernwatch.service.history.alerts.views import AlertFilter, list_alerts, list_failures
 from kernwatch.service.history.commits import branches_of, find_branch
 from kernwatch.service.history.tables import Alert, Failure, Series, SeriesHead
-from kernwatch.service.paging import Paging
+from kernwatch.service.web.paging import Paging
 
 router = page_router()
 

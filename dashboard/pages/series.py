@@ -12,7 +12,7 @@ from kernwatch.service.errors import InvalidError
 from kernwatch.service.history.alerts.views import AlertFilter, list_alerts
 from kernwatch.service.history.commits import branches_of, find_branch
 from kernwatch.service.history.series.views import MAX_POINTS, SeriesView, get_series, list_series, read_points
-from kernwatch.service.paging import MAX_ID, MAX_PAGE, Paging, RowId
+from kernwatch.service.web.paging import MAX_ID, MAX_PAGE, Paging, RowId
 
 router = page_router()
 

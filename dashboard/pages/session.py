@@ -7,8 +7,8 @@ from fastapi import Form, Request, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from kernwatch.dashboard.pages.visit import ActionDep, VisitDep, cookie_name, page_router, redirect, refuse_other_sites
+from kernwatch.service.access.tokens import authenticate
 from kernwatch.service.errors import UnauthorizedError
-from kernwatch.service.tokens import authenticate
 
 router = page_router()
 

@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field, ValidationError
 from kernwatch.dashboard.pages.visit import ActionDep, Visit, VisitDep, describe, page_router, redirect
 from kernwatch.reports.models import Backend
 from kernwatch.service.errors import ServiceError
-from kernwatch.service.job_requests import JobRequest
-from kernwatch.service.jobs import submit_job
-from kernwatch.service.tables import Project
+from kernwatch.service.jobs.lifecycle import submit_job
+from kernwatch.service.jobs.requests import JobRequest
+from kernwatch.service.store.tables import Project
 
 router = page_router()
 

@@ -8,9 +8,9 @@ from sqlalchemy import func, select
 from kernwatch.dashboard.pages.visit import VisitDep, page_router
 from kernwatch.dashboard.views.variants import arrange_variants
 from kernwatch.service.errors import NotFoundError
-from kernwatch.service.paging import MAX_ID
-from kernwatch.service.results import read_report
-from kernwatch.service.tables import Job, ResultRow
+from kernwatch.service.jobs.results import read_report
+from kernwatch.service.store.tables import Job, ResultRow
+from kernwatch.service.web.paging import MAX_ID
 
 router = page_router()
 

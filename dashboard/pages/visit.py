@@ -17,11 +17,11 @@ from sqlalchemy import select
 from kernwatch.dashboard.assets import content_policy
 from kernwatch.dashboard.pages.static import asset_url
 from kernwatch.dashboard.rendering import render
+from kernwatch.service.access.projects import find_project
+from kernwatch.service.access.tokens import Caller, authenticate
 from kernwatch.service.context import Service
 from kernwatch.service.errors import ForbiddenError, ServiceError, TooManyError, UnauthorizedError
-from kernwatch.service.projects import find_project
-from kernwatch.service.tables import Project, Role
-from kernwatch.service.tokens import Caller, authenticate
+from kernwatch.service.store.tables import Project, Role
 
 _SELF = "'self'"
 _HEADERS = {

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from kernwatch.service.paging import MAX_ID
+from kernwatch.service.web.paging import MAX_ID
 
 Id = Annotated[int, Field(ge=0, le=MAX_ID)]
 

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, TypeVar
 from sqlalchemy import ColumnElement, delete, func, select, update
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
-from kernwatch.service.database import insert
 from kernwatch.service.errors import InvalidError, NotFoundError
 from kernwatch.service.history.tables import (
     Alert,
@@ -24,6 +23,7 @@ from kernwatch.service.history.tables import (
     MeasurementRow,
     Series,
 )
+from kernwatch.service.store.database import insert
 
 Item = TypeVar("Item")
 

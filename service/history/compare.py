@@ -20,10 +20,10 @@ from kernwatch.service.history.series.identity import IDENTITY_COLUMNS, Identity
 from kernwatch.service.history.series.index import interval_of, shift_of
 from kernwatch.service.history.series.windows import READINGS, Reading, merge, read_rows
 from kernwatch.service.history.tables import CommitRow, MeasurementRow, Series, SeriesHead
-from kernwatch.service.job_requests import JobRequest
-from kernwatch.service.jobs import submit_job
-from kernwatch.service.results import read_report
-from kernwatch.service.tables import OPEN, Job, Project
+from kernwatch.service.jobs.lifecycle import submit_job
+from kernwatch.service.jobs.requests import JobRequest
+from kernwatch.service.jobs.results import read_report
+from kernwatch.service.store.tables import OPEN, Job, Project
 
 Evidence = Literal["paired", "mixed", "stored", "none"]
 

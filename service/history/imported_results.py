@@ -15,9 +15,7 @@ from sqlalchemy.orm import Session
 
 from kernwatch.reports.models import Backend, Cache, Value
 from kernwatch.service.context import Service
-from kernwatch.service.database import insert
 from kernwatch.service.errors import InvalidError, RepositoryError, UnavailableError
-from kernwatch.service.git import check_ref
 from kernwatch.service.history.alerts.updating import update_alerts
 from kernwatch.service.history.branches.syncing import sync_branches
 from kernwatch.service.history.commits import (
@@ -30,7 +28,9 @@ from kernwatch.service.history.commits import (
 )
 from kernwatch.service.history.series.identity import Identity, ensure_series, mark_stale
 from kernwatch.service.history.tables import ImportedSamples, MeasurementRow
-from kernwatch.service.tables import Project, now
+from kernwatch.service.repositories.git import check_ref
+from kernwatch.service.store.database import insert
+from kernwatch.service.store.tables import Project, now
 
 # One transaction's worth: about a tenth of a second of other writers' time.
 BATCH = 4000

@@ -8,9 +8,8 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from kernwatch.reports.models import Result
+from kernwatch.service.calls.durable import defer, durable
 from kernwatch.service.context import Service
-from kernwatch.service.database import insert
-from kernwatch.service.durable import defer, durable
 from kernwatch.service.history.alerts.detection import DEFAULT_THRESHOLD
 from kernwatch.service.history.alerts.updating import update_alerts
 from kernwatch.service.history.bisections.control import bisect_alerts
@@ -23,8 +22,9 @@ from kernwatch.service.history.imported_results import quartiles
 from kernwatch.service.history.series.identity import Identity, ensure_series, mark_stale, renames_of
 from kernwatch.service.history.series.index import shift_of, variance_of
 from kernwatch.service.history.tables import BASE_RUN, Branch, CommitRow, Failure, MeasurementRow, Series
-from kernwatch.service.results import read_results
-from kernwatch.service.tables import OPEN, Attempt, Job, Project, ResultRow, Task, now
+from kernwatch.service.jobs.results import read_results
+from kernwatch.service.store.database import insert
+from kernwatch.service.store.tables import OPEN, Attempt, Job, Project, ResultRow, Task, now
 
 BATCH = 1000
 MAX_REPAIRED_BENCHMARKS = 256

@@ -8,15 +8,15 @@ from operator import itemgetter
 
 from sqlalchemy import select
 
+from kernwatch.service.calls.durable import durable
 from kernwatch.service.context import Service
-from kernwatch.service.durable import durable
 from kernwatch.service.errors import ServiceError
 from kernwatch.service.history.alerts.updating import update_alerts
 from kernwatch.service.history.alerts.webhook import announce_soon
 from kernwatch.service.history.branches.scheduling import measure_new_commits
 from kernwatch.service.history.branches.syncing import sync_branches
 from kernwatch.service.history.tables import AlertWebhook, Branch, Series
-from kernwatch.service.tables import Project, now
+from kernwatch.service.store.tables import Project, now
 
 logger = logging.getLogger(__name__)
 

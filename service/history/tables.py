@@ -7,7 +7,7 @@ from sqlalchemy import Double, ForeignKey, Index, Text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from kernwatch.reports.models import Backend, Cache, Status
-from kernwatch.service.tables import Base, child_of, now
+from kernwatch.service.store.tables import Base, child_of, now
 
 AlertKind = Literal["paired", "creep", "unpaired"]
 Direction = Literal["slower", "faster"]

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
+from kernwatch.formats.entries import BadFile, Entry, ImportOptions, Skipped
+from kernwatch.formats.reading import read_entries
 from kernwatch.service.context import Service
 from kernwatch.service.history.imported_results import Measurement, store_unpaired
 from kernwatch.service.history.series.identity import MAX_SERIES
-from kernwatch.service.imports.entries import BadFile, Entry, ImportOptions, Skipped
-from kernwatch.service.imports.reading import read_entries
-from kernwatch.service.tables import Project
+from kernwatch.service.store.tables import Project
 
 MAX_LISTED = 10_000
 

@@ -8,18 +8,18 @@ from sqlalchemy.orm import Session
 
 from kernwatch.reports.markup import code
 from kernwatch.reports.models import clip
+from kernwatch.service.calls.durable import defer, durable
 from kernwatch.service.context import Service
-from kernwatch.service.durable import defer, durable
 from kernwatch.service.errors import InvalidError, RepositoryError, TooLargeError
 from kernwatch.service.forges.contract import Forge, Missing
-from kernwatch.service.jobs import cancel_job, submit_job
+from kernwatch.service.jobs.lifecycle import cancel_job, submit_job
 from kernwatch.service.pulls.commands import Accept, Approve, Cancel, Command, Refused, Run, parse_command
 from kernwatch.service.pulls.links import LinkRequest, reaching
 from kernwatch.service.pulls.notices import combined_report, is_acceptable
 from kernwatch.service.pulls.observing import observe
 from kernwatch.service.pulls.publishing import publish
 from kernwatch.service.pulls.tables import CommandRow, Link, Pull, current_jobs, is_job_of
-from kernwatch.service.tables import OPEN, Job, Project
+from kernwatch.service.store.tables import OPEN, Job, Project
 
 MAX_PARTIAL_JOBS = 20
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pydantic import ValidationError
 
 from kernwatch.reports.markup import code
-from kernwatch.service.job_requests import JobRequest
+from kernwatch.service.jobs.requests import JobRequest
 
 MAX_COMMAND = 1000
 _USAGE = "The commands are `run`, `cancel`, `approve SHA` and `accept SHA REASON`."

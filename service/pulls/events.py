@@ -6,9 +6,8 @@ from datetime import timedelta
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
+from kernwatch.service.calls.durable import RetryLaterError, defer, durable
 from kernwatch.service.context import Service
-from kernwatch.service.database import insert
-from kernwatch.service.durable import RetryLaterError, defer, durable
 from kernwatch.service.forges.contract import Comment, CommentDeleted, Event, Forge, ForgeError, PullState, Push
 from kernwatch.service.history.branches.scheduling import pushed
 from kernwatch.service.pulls.advancing import advance
@@ -17,7 +16,8 @@ from kernwatch.service.pulls.links import reaching
 from kernwatch.service.pulls.observing import observe
 from kernwatch.service.pulls.publishing import publish
 from kernwatch.service.pulls.tables import CommandRow, Link, Pull
-from kernwatch.service.tables import Project, now
+from kernwatch.service.store.database import insert
+from kernwatch.service.store.tables import Project, now
 
 logger = logging.getLogger(__name__)
 

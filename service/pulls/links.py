@@ -9,15 +9,15 @@ from pydantic import StringConstraints
 from sqlalchemy import delete, update
 
 from kernwatch.reports.models import clip
+from kernwatch.service.calls.durable import RetryLaterError
 from kernwatch.service.context import Service
-from kernwatch.service.durable import RetryLaterError
 from kernwatch.service.errors import InvalidError, RepositoryError, UnavailableError
 from kernwatch.service.forges.contract import Forge, ForgeError, Unavailable
 from kernwatch.service.forges.github import connection as github
 from kernwatch.service.forges.github.payloads import REPOSITORY_PATTERN
-from kernwatch.service.job_requests import Scope
+from kernwatch.service.jobs.requests import Scope
 from kernwatch.service.pulls.tables import Link
-from kernwatch.service.tables import Project, now
+from kernwatch.service.store.tables import Project, now
 
 logger = logging.getLogger(__name__)
 

@@ -10,10 +10,10 @@ from kernwatch.reports.markup import code
 from kernwatch.reports.models import Report, result_key
 from kernwatch.reports.outcome import exit_code, headline
 from kernwatch.service.forges.contract import StatusState
+from kernwatch.service.jobs.results import read_report
 from kernwatch.service.pulls.links import LinkRequest
 from kernwatch.service.pulls.tables import Pull, current_jobs
-from kernwatch.service.results import read_report
-from kernwatch.service.tables import OPEN, Job
+from kernwatch.service.store.tables import OPEN, Job
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from typing import Literal
 
 from sqlalchemy.orm import Session
 
-from kernwatch.service.database import insert
 from kernwatch.service.forges.contract import PullState
 from kernwatch.service.pulls.tables import Pull
+from kernwatch.service.store.database import insert
 
 
 def observe(

@@ -4,13 +4,13 @@ import hashlib
 
 from sqlalchemy import update
 
+from kernwatch.service.calls.durable import durable
 from kernwatch.service.context import Service
-from kernwatch.service.durable import durable
 from kernwatch.service.forges.contract import Forge
 from kernwatch.service.pulls.links import LinkRequest, reaching
 from kernwatch.service.pulls.notices import Notice, notice_for
 from kernwatch.service.pulls.tables import Link, Pull
-from kernwatch.service.tables import Job, Project
+from kernwatch.service.store.tables import Job, Project
 
 
 @durable("pulls.job_ended")

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import ForeignKey, Index, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from kernwatch.service.tables import Base, Job, child_of, now
+from kernwatch.service.store.tables import Base, Job, child_of, now
 
 
 class Link(Base):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernwatch.service.job_requests import JobRequest
+from kernwatch.service.jobs.requests import JobRequest
 from kernwatch.service.pulls.commands import Accept, Refused, Run, command_text, parse_command
 from tests.bot.lab import slower
 from tests.repositories import scale_benchmark

@@ -5,7 +5,7 @@ from sqlalchemy import update
 
 from kernwatch.service.pulls.events import poll
 from kernwatch.service.pulls.tables import Pull
-from kernwatch.service.tables import now
+from kernwatch.service.store.tables import now
 from tests.bot.github import signed
 from tests.service.live import wait_for
 

@@ -5,8 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from kernwatch.service.job_requests import JobRequest
-from kernwatch.service.jobs import submit_job
+from kernwatch.service.jobs.lifecycle import submit_job
+from kernwatch.service.jobs.requests import JobRequest
 from tests.dashboard.browser import point_at, sign_in, wait_for_charts
 from tests.dashboard.reports import MARKUP
 from tests.history.lab import BROKEN, Lab, unpaired

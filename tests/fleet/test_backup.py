@@ -4,9 +4,9 @@ from contextlib import closing
 import pytest
 from sqlalchemy import MetaData, select
 
-from kernwatch.service.backup import back_up, restore
-from kernwatch.service.database import Database
 from kernwatch.service.errors import InvalidError
+from kernwatch.service.store.backup import back_up, restore
+from kernwatch.service.store.database import Database
 from tests.fleet.processes import run
 from tests.repositories import Repository, scale_benchmark
 from tests.service.live import make_settings, serve

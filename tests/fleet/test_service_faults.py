@@ -109,11 +109,11 @@ def test_an_upgrade_keeps_running_jobs_queued_jobs_and_timers(lab, postgres):
 
     # The next release: a new migration, and workflows whose source differs, which DBOS takes as a new version.
     release = shutil.copytree(files("kernwatch.service"), lab.folder / "release/kernwatch/service")
-    head = ScriptDirectory(str(release / "migrations")).get_current_head()
-    (release / "migrations/versions/next.py").write_text(NEXT_MIGRATION.format(head=head))
-    source, changed = re.subn(r"(def run_call\(.*\n)", r"\1    pass\n", (release / "workflows.py").read_text())
+    head = ScriptDirectory(str(release / "store/migrations")).get_current_head()
+    (release / "store/migrations/versions/next.py").write_text(NEXT_MIGRATION.format(head=head))
+    source, changed = re.subn(r"(def run_call\(.*\n)", r"\1    pass\n", (release / "calls/workflows.py").read_text())
     assert changed
-    (release / "workflows.py").write_text(source)
+    (release / "calls/workflows.py").write_text(source)
     scene.service.start(PYTHONPATH=lab.folder / "release")
     with psycopg.connect(url) as connection:
         assert connection.execute("SELECT added FROM tasks").fetchall() == [(None,), (None,)]

@@ -11,8 +11,8 @@ from kernwatch.service.history.branches.settings import BranchSettings
 from kernwatch.service.history.job_results import job_finished
 from kernwatch.service.history.polling import poll
 from kernwatch.service.history.tables import Branch
-from kernwatch.service.job_requests import JobRequest
-from kernwatch.service.jobs import submit_job
+from kernwatch.service.jobs.lifecycle import submit_job
+from kernwatch.service.jobs.requests import JobRequest
 from tests.history.lab import BROKEN, one_database
 from tests.service.simulated import CPU
 

@@ -8,7 +8,7 @@ from kernwatch.service.history import imported_results
 from kernwatch.service.history.imported_results import Measurement
 from kernwatch.service.history.polling import poll
 from kernwatch.service.history.tables import ImportedSamples, Series
-from kernwatch.service.tables import now
+from kernwatch.service.store.tables import now
 from tests.history.lab import unpaired
 
 

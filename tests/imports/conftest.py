@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from kernwatch.service.imports.entries import ImportOptions
-from kernwatch.service.imports.reading import read_entries
+from kernwatch.formats.entries import ImportOptions
+from kernwatch.formats.reading import read_entries
 from tests.service.live import database, live, running_service  # noqa: F401
 
 

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernwatch.service.imports.entries import BadFile, ImportOptions, Skipped
-from kernwatch.service.imports.reading import read_entries
-from kernwatch.service.imports.spreadsheet import protect, restore
+from kernwatch.formats.entries import BadFile, ImportOptions, Skipped
+from kernwatch.formats.reading import read_entries
+from kernwatch.formats.spreadsheet import protect, restore
 from tests.imports.files import HEADER, A
 
 JANUARY_20 = 1_705_708_800

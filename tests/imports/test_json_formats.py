@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kernwatch.formats import documents
+from kernwatch.formats.entries import BadFile, Skipped
+from kernwatch.formats.units import normalise
 from kernwatch.reports.models import MAX_NAME, MAX_SAMPLES
-from kernwatch.service.imports import documents
-from kernwatch.service.imports.entries import BadFile, Skipped
-from kernwatch.service.imports.units import normalise
 from tests.imports.files import DOCUMENTS, A, B, action_run, aggregate, data_js, repetition
 
 JANUARY_5 = 1_704_412_800

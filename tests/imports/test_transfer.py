@@ -8,10 +8,10 @@ import pytest
 from typer.testing import CliRunner
 
 from kernwatch.cli.main import app
-from kernwatch.service import export
+from kernwatch.formats.readers import FORMATS
+from kernwatch.service.api import export
 from kernwatch.service.history import imported_results
 from kernwatch.service.imports import storing
-from kernwatch.service.imports.formats import FORMATS
 from tests.imports.files import DOCUMENTS, HEADER, A, B, history, repetition, send
 from tests.repositories import Repository, scale_benchmark
 from tests.service.simulated import result

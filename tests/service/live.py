@@ -16,9 +16,9 @@ from sqlalchemy import delete, func, select
 
 from kernwatch.reports.models import Report
 from kernwatch.service.app import create_app
-from kernwatch.service.jobs import cancel_job
+from kernwatch.service.jobs.lifecycle import cancel_job
 from kernwatch.service.settings import Settings
-from kernwatch.service.tables import OPEN, Call, Job, Project, Worker, now
+from kernwatch.service.store.tables import OPEN, Call, Job, Project, Worker, now
 from tests.service.postgres import shared_postgres
 from tests.service.simulated import SimulatedWorker, one_result
 

@@ -5,7 +5,7 @@ import re
 import pytest
 from sqlalchemy import select
 
-from kernwatch.service.tables import Token
+from kernwatch.service.store.tables import Token
 from kernwatch.service.throttle import Throttle
 from tests.service.simulated import GPU, result
 

@@ -3,9 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from kernwatch.reports.models import Ceilings
-from kernwatch.service.attempts import MAX_LOG_LINES
-from kernwatch.service.job_requests import JobRequest
-from kernwatch.service.jobs import submit_job
+from kernwatch.service.fleet.attempts import MAX_LOG_LINES
+from kernwatch.service.jobs.lifecycle import submit_job
+from kernwatch.service.jobs.requests import JobRequest
 from tests.repositories import scale_benchmark
 from tests.service.live import wait_for
 from tests.service.simulated import CPU, GPU, result
@@ -210,7 +210,7 @@ def test_jobs_are_listed_newest_first_in_pages(live, repository):
 
 
 def test_a_waiting_claim_is_woken_and_each_task_goes_to_one_worker(live, repository, monkeypatch):
-    monkeypatch.setattr("kernwatch.service.routes.workers.LOOK_EVERY_S", 3600)
+    monkeypatch.setattr("kernwatch.service.api.workers.LOOK_EVERY_S", 3600)
     workers = [live.worker() for _ in range(3)]
     project = live.project(three_benchmarks(repository))
     registered = live.api.get("/workers").json()["items"]

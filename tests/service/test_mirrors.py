@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernwatch.service.addresses import allowed_address, check_address, redact, submodule_address
 from kernwatch.service.context import open_service
 from kernwatch.service.errors import InvalidError, RepositoryError
-from kernwatch.service.git import check_ref
+from kernwatch.service.repositories.addresses import allowed_address, check_address, redact, submodule_address
+from kernwatch.service.repositories.git import check_ref
 from kernwatch.service.settings import Settings
-from kernwatch.service.tables import Project
+from kernwatch.service.store.tables import Project
 from tests.repositories import Repository
 
 

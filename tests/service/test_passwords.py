@@ -6,9 +6,9 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from kernwatch.service.addresses import remote_config
 from kernwatch.service.errors import RepositoryError
-from kernwatch.service.git import git
+from kernwatch.service.repositories.addresses import remote_config
+from kernwatch.service.repositories.git import git
 from tests.bot.github import GitHub, Grant
 from tests.repositories import Repository
 

@@ -8,12 +8,12 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
+from kernwatch.service.calls.durable import defer, durable
 from kernwatch.service.context import open_service
-from kernwatch.service.database import Database
-from kernwatch.service.durable import defer, durable
 from kernwatch.service.errors import InvalidError
 from kernwatch.service.settings import Settings
-from kernwatch.service.tables import Base
+from kernwatch.service.store.database import Database
+from kernwatch.service.store.tables import Base
 from tests.service.live import make_settings, serve, wait_for
 from tests.service.simulated import result
 

@@ -11,9 +11,10 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
 
-from kernwatch.service import mirrors, projects
+from kernwatch.service.access import projects
 from kernwatch.service.errors import RepositoryError
-from kernwatch.service.git import git
+from kernwatch.service.repositories import mirrors
+from kernwatch.service.repositories.git import git
 from tests.service.live import make_settings, serve
 from tests.service.postgres import free_port, shared_postgres
 

@@ -6,9 +6,9 @@ import pytest
 
 from kernwatch.service.context import open_service
 from kernwatch.service.errors import InvalidError
+from kernwatch.service.jobs.sources import archive, describe_sources
 from kernwatch.service.settings import Settings
-from kernwatch.service.sources import archive, describe_sources
-from kernwatch.service.tables import Project
+from kernwatch.service.store.tables import Project
 from tests.repositories import Repository, scale_benchmark
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 1\n"

@@ -7,9 +7,9 @@ import pytest
 from dbos import DBOS
 from sqlalchemy import insert
 
-from kernwatch.service import workflows
-from kernwatch.service.durable import RetryLaterError, defer, durable
-from kernwatch.service.tables import Call, now
+from kernwatch.service.calls import workflows
+from kernwatch.service.calls.durable import RetryLaterError, defer, durable
+from kernwatch.service.store.tables import Call, now
 from tests.service.live import make_settings, serve, wait_for
 from tests.service.simulated import GPU, result
 

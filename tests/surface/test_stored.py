@@ -12,7 +12,7 @@ import pytest
 
 from kernwatch.reports import Report
 from kernwatch.reports.markdown import render_comment
-from kernwatch.service.backup import restore
+from kernwatch.service.store.backup import restore
 from tests.service.live import make_settings, serve
 
 FORMATS = sorted(Path(__file__).with_name("stored").iterdir())

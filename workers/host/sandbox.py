@@ -27,7 +27,7 @@ _PATH_VARIABLES = (
     *("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES", "VK_DRIVER_FILES", "VK_ICD_FILENAMES", "VK_ADD_DRIVER_FILES"),
     *("LD_LIBRARY_PATH", "PYTHONPATH", "CUDA_HOME", "CUDA_PATH"),
 )
-_PACKAGES = ("kernwatch.kernels", "kernwatch.reports", "kernwatch.workers")
+_PACKAGES = ("kernwatch.formats", "kernwatch.kernels", "kernwatch.reports", "kernwatch.workers")
 
 
 class SandboxUnavailable(Exception):

@@ -3,7 +3,6 @@
 from typing import Literal
 
 from kernwatch.reports.models import Message
-from kernwatch.service.bodies import StrictBody
 from kernwatch.service.context import Service
 from kernwatch.service.errors import NotFoundError
 from kernwatch.service.history.alerts.views import (
@@ -17,6 +16,7 @@ from kernwatch.service.history.alerts.views import (
 )
 from kernwatch.service.history.commits import lock_history
 from kernwatch.service.history.tables import Failure, Incident
+from kernwatch.service.web.bodies import StrictBody
 
 
 class Triage(StrictBody):

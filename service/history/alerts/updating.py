@@ -14,7 +14,6 @@ from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
 
 from kernwatch.service.context import Service
-from kernwatch.service.database import insert
 from kernwatch.service.history.alerts.detection import Finding, undone
 from kernwatch.service.history.alerts.failures import reconcile_failures
 from kernwatch.service.history.alerts.matching import MARGIN, TIP_MARGIN, Assessment, assess, match, needs_more
@@ -23,6 +22,7 @@ from kernwatch.service.history.commits import batches, branches_of, lock_history
 from kernwatch.service.history.series.batched import read_windows
 from kernwatch.service.history.series.heads import Head
 from kernwatch.service.history.tables import Alert, Branch, BranchCommit, Failure, Incident, Series, SeriesHead
+from kernwatch.service.store.database import insert
 
 SERIES_PER_WRITE = 50
 MAX_TRIES = 3

@@ -26,8 +26,8 @@ from kernwatch.service.history.tables import (
     MeasurementRow,
     Series,
 )
-from kernwatch.service.paging import MAX_ID, Page, Paging
-from kernwatch.service.tables import ResultRow
+from kernwatch.service.store.tables import ResultRow
+from kernwatch.service.web.paging import MAX_ID, Page, Paging
 
 AlertOrder = Literal["newest", "worst"]
 Row = TypeVar("Row", Alert, Failure)

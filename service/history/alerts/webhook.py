@@ -11,12 +11,12 @@ from sqlalchemy.orm import Session
 
 from kernwatch.reports.models import Name
 from kernwatch.reports.units import format_change
-from kernwatch.service.bodies import StrictBody
+from kernwatch.service.calls.durable import defer, durable
 from kernwatch.service.context import Service
-from kernwatch.service.durable import defer, durable
 from kernwatch.service.history.alerts.views import AlertView, FailureView, alert_views, failure_views
 from kernwatch.service.history.tables import Alert, AlertWebhook, Failure, Incident
-from kernwatch.service.tables import Project
+from kernwatch.service.store.tables import Project
+from kernwatch.service.web.bodies import StrictBody
 
 TIMEOUT_S = 10
 MAX_GROUPS = 20

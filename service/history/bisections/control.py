@@ -8,8 +8,8 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from kernwatch.reports.models import Model
+from kernwatch.service.calls.durable import defer
 from kernwatch.service.context import Service
-from kernwatch.service.durable import defer
 from kernwatch.service.errors import InvalidError, NotFoundError
 from kernwatch.service.history.alerts.views import find_alert
 from kernwatch.service.history.bisections.steps import BisectionStep, advance, end, line_between
@@ -17,9 +17,9 @@ from kernwatch.service.history.branches.settings import settings_of
 from kernwatch.service.history.commits import branches_of, commits_at, find_branch, lock_history
 from kernwatch.service.history.series.identity import find_series
 from kernwatch.service.history.tables import Alert, Bisection, BisectionState, Branch, Series
-from kernwatch.service.job_requests import Scope
-from kernwatch.service.jobs import cancel_job
-from kernwatch.service.tables import Project
+from kernwatch.service.jobs.lifecycle import cancel_job
+from kernwatch.service.jobs.requests import Scope
+from kernwatch.service.store.tables import Project
 
 MAX_AUTOMATIC = 3
 

@@ -11,18 +11,18 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from kernwatch.reports.models import MAX_NAME, Device, Model, Result, Value, Verdict
+from kernwatch.service.calls.durable import defer, durable
 from kernwatch.service.context import Service
-from kernwatch.service.durable import defer, durable
 from kernwatch.service.errors import InvalidError, TooLargeError
 from kernwatch.service.history.bisections.halving import MAX_TRIES, Outcome, Probe, bounds, judge, next_head
 from kernwatch.service.history.branches.syncing import MAX_COMMITS
 from kernwatch.service.history.commits import lock_history, positions_of
 from kernwatch.service.history.series.identity import Identity, renames_of
 from kernwatch.service.history.tables import Alert, Bisection, BisectionState, Series
-from kernwatch.service.job_requests import JobRequest, Scope
-from kernwatch.service.jobs import submit_job
-from kernwatch.service.results import read_results
-from kernwatch.service.tables import OPEN, Job, Project, now
+from kernwatch.service.jobs.lifecycle import submit_job
+from kernwatch.service.jobs.requests import JobRequest, Scope
+from kernwatch.service.jobs.results import read_results
+from kernwatch.service.store.tables import OPEN, Job, Project, now
 from kernwatch.workers.task import Options
 
 Stage = Literal["range", "probe", "confirm"]

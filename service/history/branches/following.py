@@ -7,13 +7,13 @@ from sqlalchemy.orm import Session
 
 from kernwatch.service.context import Service
 from kernwatch.service.errors import InvalidError, TooLargeError
-from kernwatch.service.git import check_ref
 from kernwatch.service.history.branches.scheduling import measure_new_commits, position_on
 from kernwatch.service.history.branches.settings import BranchSettings, settings_of
 from kernwatch.service.history.branches.syncing import MAX_COMMITS, sync_branches
 from kernwatch.service.history.commits import branches_of, commits_at, find_branch, lock_history
 from kernwatch.service.history.tables import Branch
-from kernwatch.service.tables import Project
+from kernwatch.service.repositories.git import check_ref
+from kernwatch.service.store.tables import Project
 
 MAX_BRANCHES = 20
 

@@ -13,18 +13,18 @@ from pydantic import Field
 from sqlalchemy import Select, func, select, update
 from sqlalchemy.orm import Session
 
-from kernwatch.service.addresses import redact
-from kernwatch.service.bodies import StrictBody
+from kernwatch.service.calls.durable import defer, durable
 from kernwatch.service.context import Service
-from kernwatch.service.durable import defer, durable
 from kernwatch.service.errors import ConflictError, InvalidError, RepositoryError, TooLargeError
 from kernwatch.service.history.branches.settings import BranchSettings, settings_of
 from kernwatch.service.history.branches.syncing import sync_branches
 from kernwatch.service.history.commits import batches, find_branch, lock_history
 from kernwatch.service.history.tables import Branch, BranchCommit, CommitRow
-from kernwatch.service.job_requests import Ref
-from kernwatch.service.jobs import retry_job, submit_job
-from kernwatch.service.tables import Project
+from kernwatch.service.jobs.lifecycle import retry_job, submit_job
+from kernwatch.service.jobs.requests import Ref
+from kernwatch.service.repositories.addresses import redact
+from kernwatch.service.store.tables import Project
+from kernwatch.service.web.bodies import StrictBody
 from kernwatch.workers.task import Options
 
 logger = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from kernwatch.service.history.tables import Branch
-from kernwatch.service.job_requests import Ref, Scope
+from kernwatch.service.jobs.requests import Ref, Scope
 
 
 class BranchSettings(Scope):

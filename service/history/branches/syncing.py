@@ -18,8 +18,8 @@ from kernwatch.service.history.commits import (
 )
 from kernwatch.service.history.series.identity import mark_stale
 from kernwatch.service.history.tables import LAST_POSITION, Branch, BranchCommit, CommitRow, Failure, Series, SeriesHead
-from kernwatch.service.mirrors import CommitInfo, Mirror
-from kernwatch.service.tables import Project, now
+from kernwatch.service.repositories.mirrors import CommitInfo, Mirror
+from kernwatch.service.store.tables import Project, now
 
 MAX_COMMITS = 100_000
 # Most fetches bring fewer commits than this, so the whole line is seldom read.

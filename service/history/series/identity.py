@@ -9,11 +9,11 @@ from sqlalchemy import case, func, select, update
 from sqlalchemy.orm import Session
 
 from kernwatch.reports.models import Backend, Cache, Model, Value
-from kernwatch.service.database import insert
 from kernwatch.service.errors import NotFoundError, TooLargeError
 from kernwatch.service.history.commits import batches
 from kernwatch.service.history.tables import LAST_POSITION, Rename, Series
-from kernwatch.service.tables import now
+from kernwatch.service.store.database import insert
+from kernwatch.service.store.tables import now
 
 MAX_SERIES = 200_000
 

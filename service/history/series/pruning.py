@@ -4,10 +4,10 @@ from datetime import datetime
 
 from sqlalchemy import Delete, delete, select, tuple_
 
+from kernwatch.service.calls.durable import durable
 from kernwatch.service.context import Service
-from kernwatch.service.durable import durable
 from kernwatch.service.history.tables import ImportedSamples, Series
-from kernwatch.service.tables import Job, ResultRow, SamplesRow, now
+from kernwatch.service.store.tables import Job, ResultRow, SamplesRow, now
 
 BATCH = 2000
 DAY_S = 86_400

@@ -4,7 +4,6 @@ from sqlalchemy import delete, literal, select, update
 from sqlalchemy.orm import Session
 
 from kernwatch.service.context import Service
-from kernwatch.service.database import insert
 from kernwatch.service.errors import InvalidError, NotFoundError
 from kernwatch.service.history.alerts.updating import update_alerts
 from kernwatch.service.history.commits import lock_history
@@ -19,6 +18,7 @@ from kernwatch.service.history.tables import (
     Rename,
     Series,
 )
+from kernwatch.service.store.database import insert
 
 
 def rename_benchmark(service: Service, project_id: int, old: str, new: str) -> int:

@@ -21,7 +21,7 @@ from kernwatch.service.history.tables import (
     Series,
     SeriesHead,
 )
-from kernwatch.service.paging import Page, Paging
+from kernwatch.service.web.paging import Page, Paging
 
 MAX_POINTS = 20_000
 MAX_WORDS = 8

@@ -1,0 +1,1 @@
+"""Reading other benchmark tools' result files."""

@@ -1,0 +1,110 @@
+"""A file's entries, checked and in the units that series keep. These rules are the same for every format."""
+
+import math
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from hashlib import sha256
+from pathlib import Path
+from unicodedata import normalize
+
+from kernwatch.formats import cells
+from kernwatch.formats.entries import BadFile, Entry, ImportOptions, Skipped, quote
+from kernwatch.formats.readers import FORMATS
+from kernwatch.formats.units import TIME, normalise
+from kernwatch.reports.models import MAX_NAME, MAX_SAMPLES, clip
+
+MAX_VALUES = 32
+MAX_MAGNITUDE = 1e100
+"""Far above any measurement, and low enough that sums and squares stay finite."""
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+# Scripts that cut names out of a harness's terminal output bring its colours along.
+_COLOUR = re.compile("\x1b\\[[0-9;]*m")
+_SHA = re.compile("[0-9A-F]{7,64}")
+
+
+def read_entries(path: Path, format_name: str, options: ImportOptions) -> Iterator[Entry | Skipped]:
+    """Raises `BadFile` at the first fault, so read to the end before storing anything."""
+    try:
+        timestamp = cells.parse_time(options.timestamp.strip(), options.dates) if options.timestamp else None
+    except ValueError as error:
+        raise BadFile(f"the option timestamp, {quote(options.timestamp)}, {error}") from None
+    if not path.stat().st_size:
+        raise BadFile("the file is empty; check that the benchmarks ran and wrote to it")
+    empty = True
+    for entry in FORMATS[format_name](path, options):
+        empty = False
+        if isinstance(entry, Entry):
+            if timestamp is not None and entry.commit in ("", options.commit):
+                entry.timestamp = timestamp
+            try:
+                entry = _check(entry, options)
+            except ValueError as error:
+                raise BadFile(f"{clip(entry.place, MAX_NAME)}: {error}") from None
+        if isinstance(entry, Skipped):
+            entry = Skipped(
+                clip(entry.place, MAX_NAME), clip(entry.benchmark, MAX_NAME), clip(entry.reason.removesuffix(": "), 500)
+            )
+        yield entry
+    if empty:
+        raise BadFile("the file holds no results; check that the benchmarks ran")
+
+
+@lru_cache(maxsize=8192)
+def _name(text: str, what: str) -> str:
+    if len(text) > MAX_NAME:
+        raise ValueError(f"the {what} {quote(text)} is longer than {MAX_NAME} characters; shorten it")
+    if found := _UNSTORABLE.search(text):
+        raise ValueError(f"the {what} {quote(text)} holds U+{ord(found[0]):04X}, which is not text; remove it")
+    return normalize("NFC", _COLOUR.sub("", text)).replace("\N{NO-BREAK SPACE}", " ")
+
+
+def _shorten(name: str) -> str:
+    """C++ templates and test parameters make long names. A digest of the whole keeps them apart."""
+    if len(name) <= MAX_NAME:
+        return name
+    return f"{name[: MAX_NAME - 13]}…{sha256(name.encode(errors='replace')).hexdigest()[:12]}"
+
+
+def _check(entry: Entry, options: ImportOptions) -> Entry | Skipped:
+    entry.benchmark = _name(_shorten(entry.benchmark.strip()), "benchmark")
+    if not entry.benchmark:
+        raise ValueError("no benchmark is named; name it, or remove the entry")
+    if not math.isfinite(entry.value):
+        return Skipped(entry.place, entry.benchmark, "no finite value")
+
+    unit = normalise(_name(entry.unit, "unit"))
+    if not unit.name:
+        raise ValueError("the value has no unit; give one, such as ms or ops/s")
+    timed = unit.name == TIME
+    if (timed or unit.rate) and entry.value < 0:
+        raise ValueError(f"{entry.value:g} {entry.unit} is negative; correct it, or remove the entry")
+    if timed and entry.value == 0:
+        return Skipped(entry.place, entry.benchmark, "a time of 0 is no measurement")
+    if entry.samples:
+        stride = math.ceil(len(entry.samples) / MAX_SAMPLES)
+        entry.samples = [sample * unit.scale for sample in entry.samples[::stride]]
+    entry.value *= unit.scale
+    if not abs(entry.value) + sum(map(abs, entry.samples)) < MAX_MAGNITUDE:
+        raise ValueError(f"a value or sample is not a number under {MAX_MAGNITUDE:g}; correct it")
+    entry.unit = _name(unit.name, "unit")
+    entry.metric = _name(entry.metric, "metric") or ("time" if timed else "throughput" if unit.rate else "value")
+    entry.better = entry.better or (None if timed else options.better) or ("higher" if unit.rate else "lower")
+
+    commit = _name((entry.commit or options.commit or "").strip(), "commit")
+    if not commit:
+        raise ValueError("no commit is named; set the option commit to the one that was measured")
+    entry.commit = commit.lower() if _SHA.fullmatch(commit) else commit
+    entry.subject = entry.subject and clip(entry.subject, MAX_NAME)
+    entry.device = _name(entry.device or options.device or "", "device")
+    entry.driver, entry.compiler = _name(entry.driver, "driver"), _name(entry.compiler, "compiler")
+    if len(entry.case) > MAX_VALUES:
+        raise ValueError(f"a case may have {MAX_VALUES} values, and this has {len(entry.case)}")
+    for key, value in (*entry.case.items(), *entry.variant.items()):
+        _name(key, "axis")
+        if isinstance(value, str):
+            _name(value, "axis value")
+        elif isinstance(value, float) and not math.isfinite(value):
+            raise ValueError(f"the axis {quote(key)} is {value}; give it a finite value")
+    return entry

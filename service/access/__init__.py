@@ -1,0 +1,1 @@
+"""Projects, and the tokens that may use them."""

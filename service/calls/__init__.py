@@ -1,0 +1,1 @@
+"""Background work that must happen whatever crashes, run by DBOS."""

@@ -1,0 +1,1 @@
+"""Workers and replicas: who is there, and who holds which task."""

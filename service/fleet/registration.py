@@ -1,0 +1,48 @@
+"""Workers coming and going."""
+
+from sqlalchemy import delete, select
+
+from kernwatch.service.access.tokens import Caller
+from kernwatch.service.context import Service
+from kernwatch.service.errors import ConflictError, NotFoundError
+from kernwatch.service.fleet.attempts import end_attempt, lock_task
+from kernwatch.service.jobs.availability import online_until
+from kernwatch.service.jobs.lifecycle import queue_waiting_jobs
+from kernwatch.service.jobs.results import fill_ceilings
+from kernwatch.service.store.tables import Attempt, Worker, now
+from kernwatch.workers.protocol import Registration
+
+
+def register_worker(service: Service, caller: Caller, worker_id: str, registration: Registration) -> None:
+    facts = registration.model_dump(mode="json", exclude={"protocol"})
+    with service.database.write() as session:
+        earlier = session.get(Worker, worker_id, with_for_update=True)
+        if earlier is not None and earlier.token_id != caller.token_id:
+            raise ConflictError(f"Worker {worker_id} registered with another token. Choose a new id.")
+        # What a restarted worker left behind.
+        gone = Worker.name == registration.name, Worker.online_until <= now(), Worker.id != worker_id
+        session.execute(delete(Worker).where(*gone, Worker.project_id == caller.project_id))
+        times = {"seen_at": now(), "online_until": online_until(service), "stopped": False}
+        session.merge(Worker(id=worker_id, token_id=caller.token_id, project_id=caller.project_id, **facts, **times))
+        fill_ceilings(session, worker_id, facts["devices"])
+    queue_waiting_jobs(service)
+
+
+def retire_worker(service: Service, caller: Caller, worker_id: str) -> None:
+    """A worker says goodbye; or an admin removes one, so that reports no longer miss its devices."""
+    with service.database.write() as session:
+        worker = session.get(Worker, worker_id, with_for_update=True)
+        if worker is not None and worker.token_id == caller.token_id and not worker.stopped:
+            worker.stopped, worker.online_until = True, now()
+        elif worker is not None and caller.may("admin"):
+            session.delete(worker)
+        elif worker is None or worker.token_id != caller.token_id:
+            raise NotFoundError(f"There is no worker {worker_id} with this token.")
+        running = select(Attempt.id).where(Attempt.outcome == "running", Attempt.worker_id == worker_id)
+        attempt_ids = session.scalars(running).all()
+    for attempt_id in attempt_ids:
+        with service.database.write() as session:
+            attempt = session.get_one(Attempt, attempt_id)
+            task = lock_task(session, attempt)
+            if attempt.outcome == "running":
+                end_attempt(service, session, task, attempt, "released", "")

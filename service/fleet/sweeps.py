@@ -1,0 +1,93 @@
+"""Noticing what did not happen: attempts that fell silent, and work that no device came for."""
+
+import json
+
+from sqlalchemy import delete, select, update
+
+from kernwatch.service.calls.durable import durable
+from kernwatch.service.context import Service
+from kernwatch.service.fleet.attempts import end_attempt, fail_task, lock_task
+from kernwatch.service.fleet.replicas import was_down
+from kernwatch.service.jobs.availability import is_online, known_workers, may_take
+from kernwatch.service.jobs.lifecycle import lock_job, queue_waiting_jobs, stop_job
+from kernwatch.service.jobs.queueing import why_no_device
+from kernwatch.service.store.tables import Attempt, Job, Task, Worker, now
+
+WORKER_KEPT_S = 30 * 86_400
+
+
+@durable("jobs.sweep")
+def sweep(service: Service) -> None:
+    with service.database.read() as session:
+        if was_down(service, session):
+            return
+    _expire_attempts(service)
+    queue_waiting_jobs(service)
+    _fail_waiting_jobs(service)
+    _mark_stranded_tasks(service)
+    _fail_stranded_tasks(service)
+
+
+@durable("fleet.forget_workers")
+def forget_workers(service: Service) -> None:
+    with service.database.write() as session:
+        session.execute(delete(Worker).where(Worker.seen_at < now(-WORKER_KEPT_S)))
+
+
+def _expire_attempts(service: Service) -> None:
+    with service.database.read() as session:
+        silent = select(Attempt.id).where(Attempt.outcome == "running", Attempt.expires_at < now())
+        attempt_ids = session.scalars(silent).all()
+    for attempt_id in attempt_ids:
+        with service.database.write() as session:
+            attempt = session.get_one(Attempt, attempt_id)
+            task = lock_task(session, attempt)
+            if attempt.outcome == "running" and attempt.expires_at < now():
+                reason = f"The worker was silent for {service.settings.lease_s:g} s."
+                end_attempt(service, session, task, attempt, "lost", reason)
+
+
+def _fail_waiting_jobs(service: Service) -> None:
+    wait_s = service.settings.device_wait_s
+    with service.database.read() as session:
+        job_ids = session.scalars(select(Job.id).where(Job.state == "queued", Job.waiting_since < now(-wait_s))).all()
+    for job_id in job_ids:
+        with service.database.write() as session:
+            job = lock_job(session, job_id)
+            if job.waiting_since is not None:
+                reason = why_no_device(job, known_workers(session))
+                stop_job(service, session, job_id, "failed", f"No device took the job within {wait_s:g} s. {reason}")
+
+
+def _mark_stranded_tasks(service: Service) -> None:
+    """Looks at each kind of queued task once, however many of it there are."""
+    columns = Task.project_id, Task.trusted, Task.labels, Task.backend, Task.device, Task.stranded_since.is_not(None)
+    with service.database.read() as session:
+        kinds = session.execute(select(*columns).where(Task.state == "queued").distinct()).all()
+        online = list(filter(is_online, known_workers(session))) if kinds else []
+    for kind in kinds:
+        project_id, trusted, labels, backend, name, marked = kind
+        stranded = not any(
+            (device["backend"], device["name"]) == (backend, name)
+            for worker in online
+            if may_take(worker, project_id, trusted, json.loads(labels))
+            for device in worker.devices
+        )
+        if stranded != marked:
+            alike = (column == value for column, value in zip(columns, kind, strict=True))
+            tasks = select(Task.id).where(Task.state == "queued", *alike).with_for_update(skip_locked=True)
+            with service.database.write() as session:
+                session.execute(
+                    update(Task).where(Task.id.in_(tasks)).values(stranded_since=now() if stranded else None)
+                )
+
+
+def _fail_stranded_tasks(service: Service) -> None:
+    wait_s = service.settings.device_wait_s
+    overdue = select(Task).where(Task.state == "queued", Task.stranded_since < now(-wait_s)).limit(1)
+    while True:
+        with service.database.write() as session:
+            task = session.scalar(overdue.with_for_update(skip_locked=True, key_share=True))
+            if task is None:
+                return
+            fail_task(service, session, task, f"The device went offline, and was not back within {wait_s:g} s.")

@@ -1,0 +1,42 @@
+"""Workers: who is there, and what each may take."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from kernwatch.service.access.tokens import Caller
+from kernwatch.service.context import Service
+from kernwatch.service.errors import NotFoundError
+from kernwatch.service.store.tables import Worker, now
+from kernwatch.workers.protocol import MAX_WAIT_S
+
+# A device that was online this lately is expected, so its absence is a gap in the report.
+EXPECTED_FOR_S = 24 * 3600
+
+
+def online_until(service: Service) -> datetime:
+    """An idle worker is heard from once in each long poll."""
+    return now(MAX_WAIT_S + service.settings.lease_s)
+
+
+def known_workers(session: Session) -> Sequence[Worker]:
+    return session.scalars(select(Worker).where(Worker.seen_at > now(-EXPECTED_FOR_S))).all()
+
+
+def is_online(worker: Worker) -> bool:
+    return worker.online_until > now()
+
+
+def may_take(worker: Worker, project_id: int, trusted: bool, labels: Iterable[str]) -> bool:
+    return (
+        worker.project_id in (None, project_id) and (trusted or worker.sandboxed) and set(labels) <= set(worker.labels)
+    )
+
+
+def lock_worker(session: Session, caller: Caller, worker_id: str) -> Worker:
+    worker = session.get(Worker, worker_id, with_for_update=True)
+    if worker is None or worker.token_id != caller.token_id or worker.stopped:
+        raise NotFoundError(f"Worker {worker_id} is not registered with this token. Register again.")
+    return worker

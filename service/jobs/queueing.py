@@ -1,0 +1,83 @@
+"""Turning a job into tasks: one for each benchmark folder and each device model that can take it."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import insert
+from sqlalchemy.orm import Session
+
+from kernwatch.reports.models import Backend, Device, Gap, clip
+from kernwatch.service.context import Service
+from kernwatch.service.jobs.availability import is_online, may_take
+from kernwatch.service.jobs.requests import JobRequest
+from kernwatch.service.jobs.results import store_gaps
+from kernwatch.service.jobs.sources import JobSources
+from kernwatch.service.store.tables import Job, Task, Worker, now
+from kernwatch.workers.task import names_device
+
+DeviceModel = tuple[Backend, str]
+
+
+def _models(workers: Iterable[Worker], request: JobRequest) -> list[DeviceModel]:
+    devices = {(device["backend"], device["name"]): device for worker in workers for device in worker.devices}
+    return sorted(model for model, device in devices.items() if request.wants(Device.model_validate(device)))
+
+
+def queue_tasks(service: Service, session: Session, job: Job, workers: Sequence[Worker]) -> None:
+    """Queues the job's tasks or, if no online device matches, says why it waits. The caller holds the job's lock."""
+    request = JobRequest.model_validate(job.request)
+    able = [worker for worker in workers if may_take(worker, job.project_id, job.trusted, request.labels)]
+    models = _models(filter(is_online, able), request)
+    if not models:
+        job.waiting_since = job.waiting_since or now()
+        job.message = f"Waiting for a device. {why_no_device(job, workers)}"
+        return
+
+    shared = {
+        "job_id": job.id,
+        "project_id": job.project_id,
+        "rank": -job.priority,
+        "trusted": job.trusted,
+        "labels": json.dumps(sorted(set(request.labels))),
+    }
+    tasks = [
+        {"folder": folders.path, "folders": folders.model_dump(), "backend": backend, "device": name, **shared}
+        for folders in JobSources.model_validate(job.sources).benchmarks
+        for backend, name in models
+    ]
+    session.execute(insert(Task), tasks)
+    job.task_count, job.waiting_since, job.message = len(tasks), None, None
+    store_gaps(session, job.id, _missing_devices(request, models, _models(able, request)))
+    service.wakeups.announce(session)
+
+
+def _missing_devices(request: JobRequest, online: list[DeviceModel], known: list[DeviceModel]) -> list[Gap]:
+    offline = [model for model in known if model not in online]
+    return [
+        *(Gap(reason="The device is offline.", backend=backend, device=name) for backend, name in offline),
+        *(
+            Gap(reason=f"No worker that can take this job has a {backend} device.", backend=backend)
+            for backend in request.backends
+            if all(backend != other for other, _ in known)
+        ),
+        *(
+            Gap(reason=f"No worker that can take this job has a device matching {pattern!r}.")
+            for pattern in request.devices
+            if not any(names_device(pattern, name) for _, name in known)
+        ),
+    ]
+
+
+def why_no_device(job: Job, workers: Sequence[Worker]) -> str:
+    request = JobRequest.model_validate(job.request)
+    online = [worker for worker in workers if is_online(worker) and worker.project_id in (None, job.project_id)]
+    if not online:
+        return "No worker is online: start one with `kernwatch worker`."
+    labelled = [worker for worker in online if set(request.labels) <= set(worker.labels)]
+    if not labelled:
+        return clip(f"No online worker has the labels {', '.join(request.labels)}.", 2000)
+    if _models(labelled, request):
+        return "The job is untrusted, and no online worker with a matching device has a sandbox."
+    wanted = " matching ".join(filter(None, [" or ".join(request.backends), " or ".join(request.devices)]))
+    present = sorted({f"{device['backend']} on {device['name']}" for worker in labelled for device in worker.devices})
+    return clip(f"No online device is {wanted or 'usable'}. Online: {'; '.join(present) or 'none'}.", 2000)

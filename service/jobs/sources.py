@@ -1,0 +1,149 @@
+"""What workers are sent of a commit: the benchmarks in its files, their digest, and their archive."""
+
+import hashlib
+import os
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+from kernwatch.reports.models import Model, clip
+from kernwatch.service.context import Service
+from kernwatch.service.errors import InvalidError, RepositoryError, TooLargeError
+from kernwatch.service.repositories.addresses import redact
+from kernwatch.service.repositories.mirrors import Mirror
+from kernwatch.service.repositories.trees import Tree, is_within, read_tree
+from kernwatch.service.store.tables import Project
+from kernwatch.workers.protocol import Source
+from kernwatch.workers.task import BENCH_FILE, Folders, find_benchmarks
+
+MAX_FILES = 100_000
+MAX_BENCHMARKS = 1000
+ARCHIVE_KEPT_S = 24 * 3600
+ARCHIVE_BYTES_KEPT = 4 * 2**30
+
+
+class JobSources(Model):
+    """With the project's settings as they were when the job was submitted."""
+
+    paths: tuple[str, ...]
+    submodules_from: tuple[str, ...]
+    """Without passwords."""
+    head: Source
+    base: Source | None
+    benchmarks: list[Folders]
+
+
+@dataclass(frozen=True)
+class _Summary:
+    source: Source
+    files: int
+    size: int
+    bench_files: tuple[str, ...]
+
+
+def _listing(tree: Tree) -> bytes:
+    """As `git update-index` reads it."""
+    return os.fsencode("".join(f"{file.mode} {file.sha}\t{file.path}\0" for file in tree.files))
+
+
+@lru_cache(maxsize=1024)
+def _summarise(mirror: Mirror, commit: str, paths: tuple[str, ...], submodules_from: tuple[str, ...]) -> _Summary:
+    tree = read_tree(mirror, commit, paths, submodules_from)
+    digest = hashlib.sha256(_listing(tree)).hexdigest()
+    return _Summary(
+        source=Source(commit=commit, digest=digest, left_out=clip(" ".join(tree.left_out), 2000)),
+        files=len(tree.files),
+        size=sum(file.size for file in tree.files),
+        # A submodule's benchmarks are its own project's.
+        bench_files=tuple(
+            os.fsencode(file.path).decode(errors="replace")
+            for file in tree.files
+            if file.path.endswith(BENCH_FILE) and not any(is_within(file.path, folder) for folder in tree.submodules)
+        ),
+    )
+
+
+def describe_sources(service: Service, project: Project, head: str, base: str | None = None) -> JobSources:
+    """Of commits that the mirror has, by their full hashes."""
+    head_files = _within_limits(service, project, head)
+    base_files = _within_limits(service, project, base) if base else None
+
+    def read(side: str, path: str) -> bytes:
+        with suppress(RepositoryError):  # a name that is not UTF-8 was changed in the listing
+            return service.mirror(project).git("cat-file", "blob", f"{head if side == 'head' else base}:{path}")
+        return b""
+
+    return JobSources(
+        paths=tuple(project.paths),
+        submodules_from=tuple(map(redact, project.submodules_from)),
+        head=head_files.source,
+        base=base_files.source if base_files else None,
+        benchmarks=find_benchmarks(head_files.bench_files, base_files.bench_files if base_files else (), read),
+    )
+
+
+def _within_limits(service: Service, project: Project, commit: str) -> _Summary:
+    summary = _summarise(service.mirror(project), commit, tuple(project.paths), tuple(project.submodules_from))
+    limit = service.settings.max_source_bytes
+    if summary.size > limit or summary.files > MAX_FILES:
+        raise TooLargeError(
+            f"Commit {commit[:10]} has {summary.files:,} files of {summary.size:,} bytes, and workers take at most "
+            f"{MAX_FILES:,} files of {limit:,} bytes. Set the project's `paths` to what the benchmarks need."
+        )
+    if len(summary.bench_files) > MAX_BENCHMARKS:
+        raise TooLargeError(
+            f"Commit {commit[:10]} has {len(summary.bench_files):,} benchmarks, and a job takes at most "
+            f"{MAX_BENCHMARKS:,}. Divide them among projects with different `paths`."
+        )
+    return summary
+
+
+def archive(service: Service, project: Project, sources: JobSources, source: Source) -> Path:
+    """A gzipped tar file, made once for each digest."""
+    file = service.settings.data_dir.resolve() / "archives" / f"{source.digest}.tar.gz"
+    with suppress(FileNotFoundError):
+        os.utime(file)
+        return file
+    mirror = service.mirror(project)
+    # Another replica may have taken the job, so this mirror may not have the commit yet.
+    commit = mirror.resolve(source.commit)
+    # A whole fleet asks for a new job's archive at the same moment.
+    with mirror.exclusive("archive"):
+        if not file.exists():
+            allowed = [address for address in project.submodules_from if redact(address) in sources.submodules_from]
+            tree = read_tree(mirror, commit, sources.paths, allowed)
+            if hashlib.sha256(_listing(tree)).hexdigest() != source.digest:
+                raise InvalidError("An address that this job needs has left the project's `submodules_from`.")
+            _prune_archives(file.parent)
+            _pack(mirror, tree, file)
+    return file
+
+
+def _pack(mirror: Mirror, tree: Tree, file: Path) -> None:
+    """Git archives one tree of one repository, so a scratch repository borrows the objects and makes that tree."""
+    scratch = replace(mirror, path=mirror.path / "scratch.git")
+    shutil.rmtree(scratch.path, ignore_errors=True)  # Left by a crash.
+    try:
+        scratch.create(mirror.git("rev-parse", "--show-object-format").decode().strip())
+        lenders = dict.fromkeys(each.path for each in (mirror, *tree.submodules.values()))
+        (scratch.path / "objects/info/alternates").write_text("".join(f"{path}/objects\n" for path in lenders))
+        scratch.git("update-index", "-z", "--index-info", stdin=_listing(tree))
+        whole = scratch.git("write-tree").decode().strip()
+        scratch.git("archive", "--format=tar.gz", f"--output={scratch.path / file.name}", whole)
+        (scratch.path / file.name).replace(file)
+    finally:
+        shutil.rmtree(scratch.path, ignore_errors=True)
+
+
+def _prune_archives(folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    kept = 0
+    with suppress(FileNotFoundError):  # Another project is pruning too.
+        for file in sorted(folder.iterdir(), key=os.path.getmtime, reverse=True):
+            facts = file.stat()
+            kept += facts.st_size
+            if kept > ARCHIVE_BYTES_KEPT or facts.st_mtime < time.time() - ARCHIVE_KEPT_S:
+                file.unlink()

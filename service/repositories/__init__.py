@@ -1,0 +1,1 @@
+"""Projects' git repositories, as the service mirrors and reads them."""

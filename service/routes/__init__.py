@@ -1,1 +1,0 @@
-"""The REST endpoints of projects, tokens, jobs and workers."""

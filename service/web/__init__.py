@@ -1,0 +1,1 @@
+"""What every HTTP route has in common: bodies, paging, refusals and metrics."""
