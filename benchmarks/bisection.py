@@ -9,9 +9,9 @@ import time
 from pathlib import Path
 
 from kernwatch.reports.units import format_change
-from tests.fleet.processes import Lab
 from tests.repositories import Repository, scale_benchmark
 from tests.service.live import wait_for
+from tests.workers.agent.processes import Lab
 
 WORK = 100
 

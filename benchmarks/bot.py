@@ -15,12 +15,12 @@ from pathlib import Path
 
 import httpx
 
-from tests.bot.github import BOT_TOKEN, SECRET, GitHub
-from tests.bot.lab import commit_to_pull
-from tests.fleet.processes import Lab, eventually
 from tests.repositories import Repository, scale_benchmark
 from tests.service.postgres import shared_postgres
+from tests.service.pulls.github import BOT_TOKEN, SECRET, GitHub
+from tests.service.pulls.lab import commit_to_pull
 from tests.service.simulated import SimulatedWorker, result
+from tests.workers.agent.processes import Lab, eventually
 
 WEBHOOK_TARGET_MS = 200
 COMMENT_TARGET_MS = 2000

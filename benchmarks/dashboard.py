@@ -19,10 +19,10 @@ import numpy as np
 from benchmarks.seeding import seed
 from kernwatch.dashboard.views.comparison import result_id
 from tests.dashboard.browser import chromium, wait_for_charts
-from tests.fleet.processes import Lab, Service
 from tests.repositories import Repository, scale_benchmark
 from tests.service.live import DATABASES, make_settings, serve
 from tests.service.simulated import result
+from tests.workers.agent.processes import Lab, Service
 
 SERVER_TARGET_MS = 200
 CHART_TARGET_MS = 1500

@@ -21,11 +21,11 @@ from benchmarks.seeding import identities, seed
 from kernwatch.service.context import open_service
 from kernwatch.service.settings import Settings
 from kernwatch.service.store.tables import Project
-from tests.fleet.processes import Lab
 from tests.repositories import Repository, scale_benchmark
 from tests.service.live import DATABASES, wait_for
 from tests.service.postgres import Postgres
 from tests.service.simulated import CPU, SimulatedWorker, result
+from tests.workers.agent.processes import Lab
 
 DEVICES = [(CPU.backend, CPU.name)]
 SAMPLES = [1000.0 + at for at in range(50)]

@@ -6,8 +6,8 @@ import pytest
 from typer.testing import CliRunner
 
 from kernwatch.cli import connection, data_folder, main
-from tests.fleet.processes import Lab, run
 from tests.repositories import Repository, scale_benchmark
+from tests.workers.agent.processes import Lab, run
 
 
 @pytest.fixture(scope="module")

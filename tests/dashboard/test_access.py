@@ -3,7 +3,7 @@ import re
 import pytest
 
 from kernwatch.service.throttle import Throttle
-from tests.history.lab import Lab
+from tests.service.history.lab import Lab
 
 
 def sign_in(reader, token):

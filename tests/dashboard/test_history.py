@@ -9,8 +9,8 @@ from kernwatch.service.jobs.lifecycle import submit_job
 from kernwatch.service.jobs.requests import JobRequest
 from tests.dashboard.browser import point_at, sign_in, wait_for_charts
 from tests.dashboard.reports import MARKUP
-from tests.history.lab import BROKEN, Lab, unpaired
 from tests.repositories import scale_benchmark
+from tests.service.history.lab import BROKEN, Lab, unpaired
 
 
 @pytest.fixture

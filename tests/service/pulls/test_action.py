@@ -1,0 +1,75 @@
+"""The action's own shell steps, given what a runner would give them. Installing is left to the environment."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.repositories import Repository, scale_benchmark
+from tests.service.pulls.github import ACTIONS_TOKEN
+from tests.service.pulls.lab import commit_to_pull
+
+ACTION = yaml.safe_load((Path(__file__).parents[3] / "action.yml").read_text())
+STEPS = {step["name"]: step for step in ACTION["runs"]["steps"]}
+
+
+@pytest.fixture
+def repository(tmp_path):
+    repository = Repository(tmp_path / "repository")
+    repository.commit(scale_benchmark())
+    return repository
+
+
+@pytest.fixture
+def step(tmp_path, repository, github):
+    (tmp_path / "kernwatch").mkdir()
+    (tmp_path / "kernwatch/bin").symlink_to(Path(sys.executable).parent)
+    runner = {
+        "RUNNER_TEMP": str(tmp_path),
+        "GITHUB_OUTPUT": str(tmp_path / "output"),
+        "GITHUB_STEP_SUMMARY": str(tmp_path / "summary"),
+        "GITHUB_EVENT_NAME": "pull_request",
+        "GITHUB_REPOSITORY": "lab/kernels",
+        "GITHUB_API_URL": github.url,
+        "GITHUB_SERVER_URL": github.site,
+    }
+
+    def run(name, **variables):
+        environment = os.environ | runner | dict.fromkeys(STEPS[name]["env"], "") | variables
+        command = ["bash", "-e", "-o", "pipefail", "-c", STEPS[name]["run"]]
+        return subprocess.run(command, cwd=repository.path, env=environment, capture_output=True, text=True)
+
+    return run
+
+
+def test_a_wrong_kernel_is_summarised_commented_on_and_fails_the_job(step, repository, hosted, tmp_path):
+    base = repository.git("rev-parse", "main")
+    head = commit_to_pull(repository, scale_benchmark(factor="3.0f"))
+    repository.git("update-ref", "refs/remotes/origin/main", repository.commit({"other.txt": "main moves on"}))
+    hosted.change_pull(1, "synchronize", head)
+
+    compared = step("Compare", HEAD=head, BASE_BRANCH="main", ARGUMENTS="--backend\nc")
+    assert compared.returncode == 0, compared.stderr
+    outputs = dict(line.split("=", 1) for line in (tmp_path / "output").read_text().splitlines())
+    summary = (tmp_path / "summary").read_text()
+    assert "1 wrong" in summary and base[:10] in summary
+
+    step("Comment", HEAD=head, REPORT=outputs["report"], KEY="default", RUN="7", GITHUB_TOKEN=ACTIONS_TOKEN)
+    [comment] = hosted.bot_comments(1)
+    assert comment["body"].splitlines()[0] == summary.splitlines()[0] and "/actions/runs/7" in comment["body"]
+    assert step("Verdict", STATUS=outputs["status"]).returncode == 1
+
+
+@pytest.mark.parametrize(("event", "cause"), [("pull_request_target", "secrets"), ("pull_request", "fetch-depth")])
+def test_says_why_it_will_not_measure(step, event, cause):
+    refused = step("Compare", HEAD="main", BASE_BRANCH="main", GITHUB_EVENT_NAME=event)
+    assert refused.returncode == 2 and cause in refused.stdout
+
+
+def test_no_input_is_pasted_into_a_script_and_only_the_comment_gets_the_token():
+    assert not any("${{" in step["run"] for step in STEPS.values())
+    assert [name for name, step in STEPS.items() if re.search(r"\.token\b", str(step))] == ["Comment"]
