@@ -13,7 +13,7 @@ from kernwatch.reports.models import Backend, Device
 from kernwatch.workers.devices.ceilings import with_known_ceilings
 from kernwatch.workers.extras import install_command
 from kernwatch.workers.host.child import Child, ChildFailed, Workspace
-from kernwatch.workers.pipeline.runners import OPEN_TIMEOUT_S
+from kernwatch.workers.pipeline.kernels.runners import OPEN_TIMEOUT_S
 from kernwatch.workers.wire import messages as m
 
 _APT = "sudo apt-get install"

@@ -14,11 +14,11 @@ from kernwatch.workers.checkouts.overlay import lay_over
 from kernwatch.workers.host.child import Stopped, Workspace
 from kernwatch.workers.host.locks import Locks
 from kernwatch.workers.pipeline import matching
-from kernwatch.workers.pipeline.cases import CaseRun
+from kernwatch.workers.pipeline.kernels.cases import CaseRun
+from kernwatch.workers.pipeline.kernels.rig import Rig
+from kernwatch.workers.pipeline.kernels.runners import DeviceError, Runners
 from kernwatch.workers.pipeline.planning import BenchmarkError, Planner
 from kernwatch.workers.pipeline.results import to_result
-from kernwatch.workers.pipeline.rig import Rig
-from kernwatch.workers.pipeline.runners import DeviceError, Runners
 from kernwatch.workers.pipeline.timing import Method
 from kernwatch.workers.settings import HostSettings
 from kernwatch.workers.task import Folders, Options

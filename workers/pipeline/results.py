@@ -5,7 +5,7 @@ from typing import Any
 
 from kernwatch.reports.models import MAX_SAMPLES, BuildCost, Ceilings, Device, Result, Values, Verdict, clip
 from kernwatch.reports.units import format_time
-from kernwatch.workers.pipeline.candidate import Candidate
+from kernwatch.workers.pipeline.kernels.candidate import Candidate
 from kernwatch.workers.pipeline.timing import Method, Timing
 from kernwatch.workers.wire.messages import Block, PlannedCase
 

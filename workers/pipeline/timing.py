@@ -10,9 +10,9 @@ from kernwatch.reports.samples import block_estimate, undisturbed_time
 from kernwatch.reports.statistics import Estimate, SequentialTest
 from kernwatch.workers.host.child import Child, ChildFailed
 from kernwatch.workers.host.conditions import Monitor
-from kernwatch.workers.pipeline.candidate import Candidate
+from kernwatch.workers.pipeline.kernels.candidate import Candidate
+from kernwatch.workers.pipeline.kernels.runners import OPEN_TIMEOUT_S, Runners
 from kernwatch.workers.pipeline.pace import Pace
-from kernwatch.workers.pipeline.runners import OPEN_TIMEOUT_S, Runners
 from kernwatch.workers.wire import messages as m
 from kernwatch.workers.wire.channel import EITHER_SIDE, Failed
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from kernwatch.reports.models import Values, clip, label
-from kernwatch.workers.pipeline.candidate import Candidate
+from kernwatch.workers.pipeline.kernels.candidate import Candidate
+from kernwatch.workers.pipeline.kernels.rig import Rig
 from kernwatch.workers.pipeline.matching import Match
 from kernwatch.workers.pipeline.planning import BenchmarkError, Planner
 from kernwatch.workers.pipeline.results import Finding
-from kernwatch.workers.pipeline.rig import Rig
 from kernwatch.workers.wire import messages as m
 
 

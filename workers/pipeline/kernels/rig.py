@@ -5,8 +5,8 @@ from pathlib import Path
 
 from kernwatch.workers.host.child import ChildFailed
 from kernwatch.workers.host.locks import Locks
-from kernwatch.workers.pipeline.candidate import Candidate
-from kernwatch.workers.pipeline.runners import Runners
+from kernwatch.workers.pipeline.kernels.candidate import Candidate
+from kernwatch.workers.pipeline.kernels.runners import Runners
 from kernwatch.workers.pipeline.timing import Method, Sampler, Timing
 from kernwatch.workers.wire import messages as m
 from kernwatch.workers.wire.channel import Failed
