@@ -1,5 +1,6 @@
 """`kernwatch init`."""
 
+import re
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +11,6 @@ from kernwatch.cli.errors import refuse
 from kernwatch.cli.selection import BackendName, backend_names
 
 STARTER = Path(__file__).with_name("starter")
-_SOURCES = {"c": "saxpy.c", "opencl": "saxpy.cl", "vulkan": "saxpy.comp", "cuda": "saxpy.cu"}
 _KERNEL = '\n\n@bench.kernel("'
 
 
@@ -25,7 +25,7 @@ def init(
     backends = backend_names(backend) or ["c"]
     start, *functions = (STARTER / "saxpy.py").read_text().split(_KERNEL)
     texts = {"bench.py": _KERNEL.join([start, *(text for text in functions if text.partition('"')[0] in backends)])}
-    texts |= {_SOURCES[name]: (STARTER / _SOURCES[name]).read_text() for name in backends}
+    texts |= {name: (STARTER / name).read_text() for name in re.findall(r'Kernel\(\s*"(.+?)"', texts["bench.py"])}
     if taken := [name for name in texts if (folder / name).exists()]:
         refuse(f"{folder / taken[0]} exists already; choose another folder")
     try:

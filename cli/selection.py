@@ -2,31 +2,26 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 from typer import Option
 
 from kernwatch.cli.errors import refuse
+from kernwatch.reports.backends import BACKENDS, Backend
 
 if TYPE_CHECKING:
-    from kernwatch.reports.models import Backend
     from kernwatch.workers.task import Options
 
 
-class BackendName(StrEnum):
-    c = "c"
-    opencl = "opencl"
-    vulkan = "vulkan"
-    cuda = "cuda"
-
+BackendName = StrEnum("BackendName", BACKENDS)  # type: ignore[misc]  # Typer takes a list's choices from an enum
 
 Backends = Annotated[
     list[BackendName] | None, Option(metavar="NAME", help=f"Only this backend: {', '.join(BackendName)}. Repeatable.")
 ]
 
 
-def backend_names(backends: Backends) -> list["Backend"]:
-    return list(dict.fromkeys(backend.value for backend in backends or ()))
+def backend_names(backends: Backends) -> list[Backend]:
+    return list(dict.fromkeys(cast(Backend, backend.value) for backend in backends or ()))
 
 
 @dataclass(frozen=True)

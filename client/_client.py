@@ -9,7 +9,7 @@ import httpx
 import pandas as pd
 
 from kernwatch.client import _frames
-from kernwatch.reports.models import Backend
+from kernwatch.reports.backends import Backend
 from kernwatch.reports.refusals import explain
 
 POLL_S = 0.5

@@ -7,7 +7,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from kernwatch.reports.models import Backend, Cache, Name, Value, clip
+from kernwatch.reports.backends import Backend
+from kernwatch.reports.models import Cache, Name, Value, clip
 
 Better = Literal["lower", "higher"]
 

@@ -8,8 +8,8 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from kernwatch.kernels._kernel import Array, Kernel
+from kernwatch.reports.backends import BACKENDS
 
-BACKENDS = ("c", "opencl", "vulkan", "cuda")
 MAX_CASES = 256
 MAX_VARIANTS = 1024
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from kernwatch.reports.markup import code, code_block, table_row
-from kernwatch.reports.models import FAILURES, Commit, Gap, Report, Result, Status, label
+from kernwatch.reports.models import Commit, Gap, Report, Result, Status, label
 from kernwatch.reports.outcome import by_importance, exit_code, headline
 from kernwatch.reports.units import format_bytes, format_change, format_interval, format_time
 
@@ -91,7 +91,7 @@ def _kind(result: Result, paired: bool) -> str:
         return "failing"
     if result.status == "unsupported":
         return "unsupported"
-    if paired and result.status == "ok" and result.base_status in FAILURES:
+    if paired and result.recovered:
         return "fixed"
     return result.verdict or "uncompared"
 

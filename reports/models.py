@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt
 
-Backend = Literal["c", "opencl", "vulkan", "cuda"]
+from kernwatch.reports.backends import Backend
+
 Status = Literal["ok", "wrong", "build_failed", "crashed", "timed_out", "unsupported"]
 Verdict = Literal["slower", "faster", "same", "inconclusive", "added", "removed", "workload_changed"]
 Cache = Literal["warm", "cold"]
@@ -176,6 +177,11 @@ class Result(Model):
         if self.base_status == "ok":
             return self.status not in ("ok", None)
         return self.failed and self.base_status not in FAILURES
+
+    @property
+    def recovered(self) -> bool:
+        """Head works, and what it was compared with fails."""
+        return self.status == "ok" and self.base_status in FAILURES
 
     @property
     def undecided(self) -> bool:

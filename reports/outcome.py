@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from kernwatch.reports.models import FAILURES, Report, Result
+from kernwatch.reports.models import Report, Result
 
 _ORDER = ("slower", "faster", "workload_changed", "inconclusive", "added", "removed", "same", None)
 
@@ -46,7 +46,7 @@ def summary_word(report: Report, result: Result) -> str:
         return result.verdict.replace("_", " ")
     if report.base is None and result.base_status is None:
         return "baseline"
-    return "fixed" if report.base and result.base_status in FAILURES else "not compared"
+    return "fixed" if report.base and result.recovered else "not compared"
 
 
 def headline(report: Report) -> str:

@@ -8,7 +8,8 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from kernwatch.reports.models import Backend, Commit, Device, Gap, Report, Result
+from kernwatch.reports.backends import Backend
+from kernwatch.reports.models import Commit, Device, Gap, Report, Result
 from kernwatch.workers.checkouts import git
 from kernwatch.workers.checkouts.checkout import Checkout
 from kernwatch.workers.checkouts.overlay import lay_over

@@ -55,7 +55,7 @@ def tallies(visit: Visit, views: Sequence[JobView]) -> dict[int, Counter[str]]:
 
 def find_job(visit: Visit, job_id: int, role: Role = "read") -> tuple[Job, Project]:
     with visit.service.database.read() as session:
-        job = jobs.find_job(session, job_id, visit.caller, role)
+        job = lifecycle.find_job(session, job_id, visit.caller, role)
         return job, session.get_one(Project, job.project_id)
 
 

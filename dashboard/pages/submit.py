@@ -2,13 +2,13 @@
 
 import hashlib
 import secrets
-from typing import Annotated, get_args
+from typing import Annotated
 
 from fastapi import Form, Query, Response
 from pydantic import BaseModel, Field, ValidationError
 
 from kernwatch.dashboard.pages.visit import ActionDep, Visit, VisitDep, describe, page_router, redirect
-from kernwatch.reports.models import Backend
+from kernwatch.reports.backends import BACKENDS
 from kernwatch.service.errors import ServiceError
 from kernwatch.service.jobs.lifecycle import submit_job
 from kernwatch.service.jobs.requests import JobRequest
@@ -54,7 +54,7 @@ def _split(text: str, separator: str) -> list[str]:
 
 
 def _form_page(visit: Visit, project: Project, form: JobForm, status: int = 200, error: str = "") -> Response:
-    return visit.page("submit.html", project, status=status, form=form, error=error, backends=get_args(Backend))
+    return visit.page("submit.html", project, status=status, form=form, error=error, backends=BACKENDS)
 
 
 @router.get("/projects/{name}/jobs/new")

@@ -12,7 +12,8 @@ from kernwatch.formats import cells
 from kernwatch.formats.entries import BadFile, Better, Entry, ImportOptions, Skipped, quote
 from kernwatch.formats.spreadsheet import restore
 from kernwatch.formats.table import find_table
-from kernwatch.reports.models import Backend, Cache, Value, Values
+from kernwatch.reports.backends import BACKENDS
+from kernwatch.reports.models import Cache, Value, Values
 
 REQUIRED = ("benchmark", "value", "unit")
 HISTORY = ("commit", "timestamp")
@@ -80,7 +81,7 @@ def read(path: Path, options: ImportOptions) -> Iterator[Entry | Skipped]:
         "timestamp": lambda text: cells.parse_time(text, order),
         "case": lambda text: _values("case", restore(text)),
         "variant": lambda text: _values("variant", restore(text)),
-        "backend": partial(_choice, get_args(Backend)),
+        "backend": partial(_choice, BACKENDS),
         "cache": partial(_choice, get_args(Cache)),
         "better": partial(_choice, get_args(Better)),
         "samples": _samples,

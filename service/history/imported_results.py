@@ -13,7 +13,8 @@ import numpy as np
 from sqlalchemy import JSON, func, literal, literal_column, select
 from sqlalchemy.orm import Session
 
-from kernwatch.reports.models import Backend, Cache, Value
+from kernwatch.reports.backends import Backend
+from kernwatch.reports.models import Cache, Value
 from kernwatch.service.context import Service
 from kernwatch.service.errors import InvalidError, RepositoryError, UnavailableError
 from kernwatch.service.history.alerts.updating import update_alerts

@@ -6,7 +6,8 @@ from typing import Any, Literal
 from sqlalchemy import Double, ForeignKey, Index, Text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from kernwatch.reports.models import Backend, Cache, Status
+from kernwatch.reports.backends import Backend
+from kernwatch.reports.models import Cache, Status
 from kernwatch.service.store.tables import Base, child_of, now
 
 AlertKind = Literal["paired", "creep", "unpaired"]

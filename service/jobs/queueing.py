@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from sqlalchemy import insert
 from sqlalchemy.orm import Session
 
-from kernwatch.reports.models import Backend, Device, Gap, clip
+from kernwatch.reports.backends import Backend
+from kernwatch.reports.models import Device, Gap, clip
 from kernwatch.service.context import Service
 from kernwatch.service.jobs.availability import is_online, may_take
 from kernwatch.service.jobs.requests import JobRequest

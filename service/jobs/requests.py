@@ -4,7 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, StringConstraints, field_validator
 
-from kernwatch.reports.models import Backend, Device, Name
+from kernwatch.reports.backends import Backend
+from kernwatch.reports.models import Device, Name
 from kernwatch.service.store.tables import Purpose
 from kernwatch.service.web.bodies import StrictBody
 from kernwatch.workers.task import Options, names_device

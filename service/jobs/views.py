@@ -7,7 +7,8 @@ from datetime import datetime
 from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
-from kernwatch.reports.models import Backend, Device
+from kernwatch.reports.backends import Backend
+from kernwatch.reports.models import Device
 from kernwatch.service.access.tokens import Caller
 from kernwatch.service.jobs.availability import is_online
 from kernwatch.service.store.tables import Attempt, Job, Project, Purpose, State, Task, Worker

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 from sqlalchemy import JSON, BigInteger, DateTime, Dialect, ForeignKey, Index, Integer, MetaData, Text, TypeDecorator
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
-from kernwatch.reports.models import Backend
+from kernwatch.reports.backends import Backend
 
 Role = Literal["admin", "submit", "read", "worker"]
 State = Literal["queued", "running", "done", "failed", "cancelled"]

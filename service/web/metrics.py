@@ -17,7 +17,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from kernwatch.reports.models import Backend
+from kernwatch.reports.backends import BACKENDS
 from kernwatch.service.context import Service
 from kernwatch.service.store.tables import OPEN, Attempt, Call, Job, Replica, State, Task, Worker, now
 
@@ -107,7 +107,7 @@ def _work(session: Session) -> Iterator[Metric]:
     jobs |= {(state,): count for state, count in session.execute(select(Job.state, func.count()).group_by(Job.state))}
     yield _counts("kernwatch_jobs", "Jobs, by state.", ["state"], jobs)
 
-    tasks: dict[tuple[str, ...], int] = {(state, backend): 0 for state in OPEN for backend in get_args(Backend)}
+    tasks: dict[tuple[str, ...], int] = {(state, backend): 0 for state in OPEN for backend in BACKENDS}
     waiting = select(Task.state, Task.backend, func.count()).where(Task.state.in_(OPEN))
     tasks |= {(state, backend): n for state, backend, n in session.execute(waiting.group_by(Task.state, Task.backend))}
     yield _counts("kernwatch_tasks", "Queued and running tasks.", ["state", "backend"], tasks)
@@ -128,7 +128,7 @@ def _fleet(session: Session, lease_s: float) -> Iterator[Metric]:
     online = session.scalars(select(Worker.devices).where(Worker.online_until > now())).all()
     yield GaugeMetricFamily("kernwatch_workers_online", "Workers that are online.", value=len(online))
     backends = [device["backend"] for devices in online for device in devices]
-    devices: dict[tuple[str, ...], int] = {(backend,): backends.count(backend) for backend in get_args(Backend)}
+    devices: dict[tuple[str, ...], int] = {(backend,): backends.count(backend) for backend in BACKENDS}
     yield _counts("kernwatch_devices_online", "Devices of online workers.", ["backend"], devices)
     live = select(func.count()).where(~Replica.stopped, Replica.seen_at > now(-lease_s))
     yield GaugeMetricFamily("kernwatch_replicas", "Replicas heard from within a lease.", value=session.scalar(live))

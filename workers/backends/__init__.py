@@ -1,18 +1,43 @@
-"""The backends. Each is imported only in the child process that uses it."""
+"""The backends, a folder each. Its `TRAITS` are read anywhere, and its driver only in the child that uses it."""
 
+from dataclasses import dataclass
 from importlib import import_module
+from typing import TYPE_CHECKING, Literal
 
-from kernwatch.reports.models import Backend
-from kernwatch.workers.backends.interface import Driver
+from kernwatch.reports.backends import Backend
 
-_DRIVERS: dict[Backend, str] = {
-    "c": "CDriver",
-    "opencl": "OpenCLDriver",
-    "vulkan": "VulkanDriver",
-    "cuda": "CudaDriver",
-}
+if TYPE_CHECKING:
+    from kernwatch.workers.backends.interface import Driver
+
+APT = "sudo apt-get install"
 
 
-def driver_class(backend: Backend) -> type[Driver]:
-    found: type[Driver] = getattr(import_module(f"{__name__}.{backend}.driver"), _DRIVERS[backend])
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """What is known of a backend without loading its libraries."""
+
+    driver: str
+    """The name of the class in its `driver.py`."""
+    driver_fix: str
+    """What to do where it finds no device."""
+    package_fix: str | None = None
+    """What to do where one of its Python packages is missing."""
+    way: Literal["kernels"] = "kernels"
+    """The folder of `pipeline/` that measures it."""
+    takes: frozenset[str] = frozenset()
+    """Which of `Kernel`'s `groups`, `compiler`, `link` and `constants` it has a use for."""
+    needs_group_size: bool = False
+    numbered_constants: bool = False
+    """Its constants are scalars by their number, not symbols by their name."""
+    compiles_at_launch: bool = True
+    """A process's first launch may take long, because the driver compiles then."""
+
+
+def traits(backend: Backend) -> Traits:
+    found: Traits = import_module(f"{__name__}.{backend}").TRAITS
+    return found
+
+
+def driver_class(backend: Backend) -> "type[Driver]":
+    found: type[Driver] = getattr(import_module(f"{__name__}.{backend}.driver"), traits(backend).driver)
     return found

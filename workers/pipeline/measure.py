@@ -8,18 +8,19 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kernwatch.reports.models import MAX_NAME, Backend, Device, Gap, Result, clip, label
+from kernwatch.reports.backends import Backend
+from kernwatch.reports.models import MAX_NAME, Device, Gap, Result, clip
+from kernwatch.workers.backends import traits
 from kernwatch.workers.checkouts.checkout import Checkout
 from kernwatch.workers.checkouts.overlay import lay_over
 from kernwatch.workers.host.child import Stopped, Workspace
 from kernwatch.workers.host.locks import Locks
 from kernwatch.workers.pipeline import matching
-from kernwatch.workers.pipeline.kernels.cases import CaseRun
-from kernwatch.workers.pipeline.kernels.rig import Rig
-from kernwatch.workers.pipeline.kernels.runners import DeviceError, Runners
+from kernwatch.workers.pipeline.kernels.cases import measure_kernels
 from kernwatch.workers.pipeline.planning import BenchmarkError, Planner
 from kernwatch.workers.pipeline.results import to_result
 from kernwatch.workers.pipeline.timing import Method
+from kernwatch.workers.pipeline.work import Finding, Progress, Way, Work
 from kernwatch.workers.settings import HostSettings
 from kernwatch.workers.task import Folders, Options
 from kernwatch.workers.wire.messages import Describe, Plan, PlannedCase
@@ -32,12 +33,7 @@ __all__ = ["Progress", "Stopped", "measure"]
 DEFAULT_THRESHOLD_PERCENT = 1.0
 
 
-@dataclasses.dataclass(frozen=True)
-class Progress:
-    text: str
-    done: int
-    total: int
-    """Cases, over all devices."""
+_WAYS: dict[str, Way] = {"kernels": measure_kernels}
 
 
 def measure(
@@ -92,7 +88,6 @@ class _Task:
         self._workspace, self._locks, self._stack = workspace, locks, stack
         head = dataclasses.replace(head, root=head.root.resolve())
         base = base and dataclasses.replace(base, root=base.root.resolve())
-        self._roots = [head.root, *([base.root] if base else [])]
         self.name = clip(Path(folders.path).name or head.name, MAX_NAME)
         self._laid: set[str] = set()
         if base and folders.head and not folders.base:
@@ -112,8 +107,8 @@ class _Task:
         if unknown_base:
             yield Gap(benchmark=self.name, reason=clip(f"nothing to compare with, as base is broken: {broken_base}"))
 
-        work = [(device, cases) for device in self._devices if (cases := self._cases(device.backend, base, head))]
-        comparisons = sum(all(match) for _, cases in work for _, matches in cases for match in matches)
+        planned = [(device, cases) for device in self._devices if (cases := self._cases(device.backend, base, head))]
+        comparisons = sum(all(match) for _, cases in planned for _, matches in cases for match in matches)
         method = Method(
             cache=self._options.cache or plan.cache,
             harmless_feedback=all(one.harmless_feedback for one in (head, base) if one),
@@ -123,26 +118,31 @@ class _Task:
             budget_s=self._options.budget,
             timeout_s=self._options.timeout,
         )
-        done, total = 0, sum(len(cases) for _, cases in work)
-        for device, cases in work:
+        done, total = 0, sum(len(cases) for _, cases in planned)
+        for device, cases in planned:
             if any(case.bytes or case.operations for case, _ in cases):
                 device = ceilings(device)
-            with closing(Runners(device, self._workspace, cache, self._roots)) as runners:
-                rig = Rig(runners, method, self._locks)
-                for case, matches in cases:
-                    yield Progress(f"{self.name} {label(case.values)} on {device.backend}", done, total)
-                    done += 1
-                    run = CaseRun(rig, case.values, self._base, self._head, self._laid)
-                    try:
-                        for finding in run.findings(matches):
-                            finding.verdict = None if unknown_base else finding.verdict
-                            yield to_result(finding, self.name, case, device, method)
-                    except (BenchmarkError, DeviceError) as error:
-                        mistake = isinstance(error, BenchmarkError)
-                        where = {"benchmark": self.name, "backend": device.backend, "device": device.name}
-                        yield Gap(reason=clip(str(error)), error=mistake, **where)
-                        if not mistake:
-                            break
+            work = Work(
+                self.name,
+                device,
+                cases,
+                self._base,
+                self._head,
+                self._laid,
+                method,
+                self._workspace,
+                self._locks,
+                cache,
+            )
+            for event in self._stack.enter_context(closing(_WAYS[traits(device.backend).way](work))):
+                if isinstance(event, Finding):
+                    event.verdict = None if unknown_base else event.verdict
+                    yield to_result(event, work)
+                elif isinstance(event, Progress):
+                    yield Progress(event.text, done + event.done, total - len(cases) + event.total)
+                else:
+                    yield event
+            done += len(cases)
 
     def _planner(self, checkout: Checkout, folder: str) -> Planner:
         backends = list(dict.fromkeys(device.backend for device in self._devices))

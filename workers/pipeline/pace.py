@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from kernwatch.reports.samples import block_estimate, loads_differ
 from kernwatch.reports.statistics import LOOKS
-from kernwatch.workers.wire.messages import Block
+from kernwatch.workers.wire.messages import Samples
 
 _SHORTEST_S = {"cpu": 0.006, "gpu": 0.001}
 _FEWEST_SHORT_BLOCKS = 12  # enough to tell whether loads differ
@@ -22,7 +22,7 @@ class Pace:
         self._long_s = 0.0
         self._halves: list[tuple[float, float]] = []
 
-    def next_block_s(self, blocks: Sequence[Block], spent_s: float) -> float:
+    def next_block_s(self, blocks: Sequence[Samples], spent_s: float) -> float:
         if len(blocks) < (_MOST_SHORT_BLOCKS if spent_s < self._budget_s / 6 else _FEWEST_SHORT_BLOCKS):
             return self._shortest_s
         self._long_s = self._long_s or min(2 * spent_s / len(blocks), self._budget_s / _LONG_BLOCKS_IN_A_BUDGET)
@@ -31,7 +31,7 @@ class Pace:
         return max(self._shortest_s, using_the_budget, 0 if loads_differ(self._halves) else self._long_s)
 
 
-def _halves(block: Block) -> tuple[float, float]:
+def _halves(block: Samples) -> tuple[float, float]:
     base, head = block.samples
     middle = len(base) // 2
     first = block_estimate(base[:middle], head[:middle], block.tick_ns)

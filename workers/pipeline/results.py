@@ -1,44 +1,17 @@
 """Writes what was found about a variant as a row of the report."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
-from kernwatch.reports.models import MAX_SAMPLES, BuildCost, Ceilings, Device, Result, Values, Verdict, clip
+from kernwatch.reports.models import MAX_SAMPLES, Ceilings, Result, clip
 from kernwatch.reports.units import format_time
-from kernwatch.workers.pipeline.kernels.candidate import Candidate
-from kernwatch.workers.pipeline.timing import Method, Timing
-from kernwatch.workers.wire.messages import Block, PlannedCase
+from kernwatch.workers.pipeline.timing import Timing
+from kernwatch.workers.pipeline.work import Finding, Work
+from kernwatch.workers.wire.messages import PlannedCase, Samples
 
 _MAX_NOTES = 20
 
 
-@dataclass
-class Finding:
-    variant: Values
-    head: Candidate | None = None
-    base: Candidate | None = None
-    timing: Timing | None = None
-    verdict: Verdict | None = None
-    """Set where it does not come from the timing."""
-    identical: bool = False
-    baseline_ns: float | None = None
-    """The baseline variant's time. A machine drifts, so the others' times are taken from this and their changes."""
-    code_diff: str | None = None
-    notes: list[str] = field(default_factory=list)
-
-
-def _cost(candidate: Candidate | None) -> BuildCost | None:
-    if candidate is None or not candidate.artifacts:
-        return None
-    costs = [artifact.cost for artifact in {one.folder: one for one in candidate.artifacts}.values()]
-    figures = {}
-    for name in BuildCost.model_fields:
-        if known := [value for cost in costs if (value := getattr(cost, name)) is not None]:
-            figures[name] = max(known) if name in ("registers", "shared_bytes") else sum(known)
-    return BuildCost(**figures)
-
-
-def _samples(blocks: list[Block], side: int) -> list[list[float]]:
+def _samples(blocks: list[Samples], side: int) -> list[list[float]]:
     """Each block's samples, cut to their share where all would be over the limit."""
     crowded = sum(len(block.samples[side]) for block in blocks) > MAX_SAMPLES
     most = MAX_SAMPLES // len(blocks) if crowded else None
@@ -73,9 +46,10 @@ def _cautions(timing: Timing, time_ns: float, case: PlannedCase, ceilings: Ceili
     return notes
 
 
-def to_result(finding: Finding, benchmark: str, case: PlannedCase, device: Device, method: Method) -> Result:
-    base, head, timing = finding.base, finding.head, finding.timing
-    notes = [*finding.notes, *(note for artifact in (head.artifacts if head else []) for note in artifact.notes)]
+def to_result(finding: Finding, work: Work) -> Result:
+    base, head, timing, case = finding.base, finding.head, finding.timing, finding.case
+    device, method = work.device, work.method
+    notes = [*finding.notes, *(head.notes if head else [])]
     figures: dict[str, Any] = {"verdict": finding.verdict}
     if timing and head and head.ok:
         time_ns = _time(finding, timing)
@@ -84,7 +58,7 @@ def to_result(finding: Finding, benchmark: str, case: PlannedCase, device: Devic
         if base and base.ok:
             figures |= _comparison(finding, timing, time_ns)
     return Result(
-        benchmark=benchmark,
+        benchmark=work.benchmark,
         case=case.values,
         variant=finding.variant,
         backend=device.backend,
@@ -95,12 +69,12 @@ def to_result(finding: Finding, benchmark: str, case: PlannedCase, device: Devic
         threshold=method.threshold,
         base_status=base.status if base else None,
         base_message=clip(base.message) if base and base.message else None,
-        base_variant=base.subject.variant if base else None,
-        build=_cost(head),
-        base_build=_cost(base),
+        base_variant=base.variant if base else None,
+        build=head.cost if head else None,
+        base_build=base.cost if base else None,
         code_diff=finding.code_diff,
-        workload=head.prepared.inputs if head else None,
-        check_changed=bool(base and head and base.planner.plan().check != head.planner.plan().check),
+        workload=head.workload if head else None,
+        check_changed=bool(base and head and base.check != head.check),
         notes=list(dict.fromkeys(map(clip, notes)))[:_MAX_NOTES],
         **figures,
     )

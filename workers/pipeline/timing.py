@@ -1,20 +1,20 @@
-"""Asks the runners for blocks until the verdict is clear or the budget is spent."""
+"""Asks a source for blocks until the verdict is clear or the budget is spent."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from statistics import fmean
+from typing import Generic
 
 from kernwatch.reports.models import Cache, Conditions, Device
 from kernwatch.reports.samples import block_estimate, undisturbed_time
 from kernwatch.reports.statistics import Estimate, SequentialTest
-from kernwatch.workers.host.child import Child, ChildFailed
+from kernwatch.workers.backends import traits
+from kernwatch.workers.host.child import ChildFailed
 from kernwatch.workers.host.conditions import Monitor
-from kernwatch.workers.pipeline.kernels.candidate import Candidate
-from kernwatch.workers.pipeline.kernels.runners import OPEN_TIMEOUT_S, Runners
 from kernwatch.workers.pipeline.pace import Pace
-from kernwatch.workers.wire import messages as m
-from kernwatch.workers.wire.channel import EITHER_SIDE, Failed
+from kernwatch.workers.pipeline.source import BlockSource, C, Sides
+from kernwatch.workers.wire.messages import Samples
 
 _COMPILING_S = 20
 _BLOCKS_ALONE = 3
@@ -34,15 +34,15 @@ class Method:
 
     def first_timeout_s(self, device: Device) -> float:
         """A driver may compile at a process's first launch, which is not the kernel's time."""
-        return self.timeout_s + (0 if device.backend == "c" else min(_COMPILING_S, 2 * self.timeout_s))
+        return self.timeout_s + min(_COMPILING_S, 2 * self.timeout_s) * traits(device.backend).compiles_at_launch
 
 
 @dataclass
 class Timing:
-    blocks: list[m.Block] = field(default_factory=list)
+    blocks: list[Samples] = field(default_factory=list)
     estimate: Estimate | None = None
     seconds: float = 0
-    """Spent on blocks, without starting a process or opening its device."""
+    """Spent on blocks, without starting a confirming process. Comparisons that share blocks share their time."""
     conditions: Conditions = field(default_factory=Conditions)
 
     @property
@@ -58,59 +58,81 @@ class Timing:
         return Timing(blocks, conditions=self.conditions)
 
 
-class Sampler:
-    """The timing of one candidate alone, or of base and head. A failure is a `ChildFailed`, which names the side."""
+class _Tally:
+    """The blocks so far of one candidate alone, or of one comparison."""
 
-    def __init__(self, runners: Runners, candidates: Sequence[Candidate], method: Method) -> None:
-        self._runners, self._candidates, self._method = runners, candidates, method
-        self._test = SequentialTest(method.threshold, method.share)
-        self._pace = Pace(runners.device.kind, method.budget_s)
-        self._monitor = Monitor(runners.device.hardware)
-        self._timing = Timing()
-        self._out_of_time = False
+    def __init__(self, device: Device, method: Method) -> None:
+        self.timing = Timing()
+        self.test = SequentialTest(method.threshold, method.share)
+        self._pace = Pace(device.kind, method.budget_s)
+        self._budget_s = method.budget_s
 
-    def run(self) -> Timing:
-        timing, main = self._timing, self._runners.main()
-        if len(self._candidates) == 1:
-            self._take_blocks(main, until=lambda: len(timing.blocks) == _BLOCKS_ALONE or self._out_of_time)
-            return timing
-        self._take_blocks(main, until=lambda: bool(timing.estimate) or self._test.confirming)
-        if timing.estimate is None:
-            self._arrange(main, [])  # there may be no room for both processes' buffers
-            with self._runners.fresh() as fresh:
-                self._take_blocks(fresh, until=lambda: bool(timing.estimate))
-        return timing
+    def next_block_s(self) -> float:
+        return self._pace.next_block_s(self.timing.blocks, self.timing.seconds)
 
-    def _take_blocks(self, runner: Child, until: Callable[[], bool]) -> None:
-        timing = self._timing
-        start = time.perf_counter() - timing.seconds
-        self._arrange(runner, self._candidates)
-        timeout = self._method.first_timeout_s(self._runners.device)
-        while not until():
-            request = m.TimeBlock(least_s=self._pace.next_block_s(timing.blocks, timing.seconds))
-            block = runner.ask(request, m.Block, timeout)
-            timeout = self._method.timeout_s
-            self._check(block)
-            timing.blocks.append(block)
-            before, timing.seconds = timing.seconds, time.perf_counter() - start
-            self._out_of_time = 2 * timing.seconds - before > self._method.budget_s  # one more would overrun
-            if len(self._candidates) == 2:
-                base, head = block.samples
-                timing.estimate = self._test.add(block_estimate(base, head, block.tick_ns), self._out_of_time)
-        timing.conditions = self._monitor.read()
+    def add(self, block: Samples, seconds: float) -> bool:
+        """Whether that was the last block needed."""
+        timing = self.timing
+        timing.blocks.append(block)
+        timing.seconds += seconds
+        out_of_time = timing.seconds + seconds > self._budget_s  # one more would overrun
+        if len(block.samples) == 1:
+            return len(timing.blocks) == _BLOCKS_ALONE or out_of_time
+        base, head = block.samples
+        timing.estimate = self.test.add(block_estimate(base, head, block.tick_ns), out_of_time)
+        return timing.estimate is not None
 
-    def _arrange(self, runner: Child, candidates: Sequence[Candidate]) -> None:
-        sides, method = [one.side() for one in candidates], self._method
-        request = m.Arrange(sides=sides, cache=method.cache, harmless_feedback=method.harmless_feedback)
-        runner.ask(request, m.Done, OPEN_TIMEOUT_S)
 
-    def _check(self, block: m.Block) -> None:
-        sizes, sides = set(map(len, block.samples)), len(self._candidates)
-        if len(block.outputs) != sides or len(block.samples) != sides or len(sizes) != 1 or min(sizes) < 2:
-            raise ChildFailed("crashed", "its process gave an unusable answer", EITHER_SIDE)
-        for side, (candidate, given) in enumerate(zip(self._candidates, block.outputs, strict=True)):
+class Sampler(Generic[C]):
+    """Times candidates alone or in pairs. Each round asks the source for a block of all that are still undecided."""
+
+    def __init__(self, source: BlockSource[C], method: Method, wanted: Iterable[Sides[C]]) -> None:
+        self._source = source
+        self._open = {sides: _Tally(source.device, method) for sides in wanted}
+        self._monitor = Monitor(source.device.hardware)
+        self.timings: dict[Sides[C], Timing] = {}
+        """Of those that are decided. Where a side fails there is none, and the failure is put on its candidate."""
+        self.failures: list[ChildFailed] = []
+
+    @property
+    def undecided(self) -> int:
+        return len(self._open)
+
+    def run(self) -> dict[Sides[C], Timing]:
+        for _ in self.rounds():
+            pass
+        return self.timings
+
+    def rounds(self) -> Iterator[None]:
+        """As `run`, but pauses after each round, for a caller that shows progress."""
+        while self._open and not any(tally.test.confirming for tally in self._open.values()):
+            self._round()
+            yield
+        if self._open:
             try:
-                for outputs in given:
-                    candidate.check(outputs)
-            except Failed as error:
-                raise ChildFailed(error.status, str(error), side) from None
+                with self._source.afresh():
+                    while self._open:
+                        self._round()
+                        yield
+            except ChildFailed as error:
+                for sides in list(self._open):
+                    self._fail(sides, error)
+
+    def _round(self) -> None:
+        start = time.perf_counter()
+        blocks = self._source.blocks({sides: tally.next_block_s() for sides, tally in self._open.items()})
+        seconds = (time.perf_counter() - start) / len(blocks)
+        for sides, block in blocks.items():
+            if isinstance(block, ChildFailed):
+                self._fail(sides, block)
+            elif self._open[sides].add(block, seconds):
+                self.timings[sides] = self._open.pop(sides).timing
+                self.timings[sides].conditions = self._monitor.read()
+
+    def _fail(self, sides: Sides[C], error: ChildFailed) -> None:
+        del self._open[sides]
+        self.failures.append(error)
+        # Where it could be either, it is head's to explain: failing both would pass for an old failure.
+        either = sides if error.status == "unsupported" else sides[-1:]
+        for candidate in sides[error.side : error.side + 1] or either:
+            candidate.status, candidate.message = error.status, f"on a later call, {error}"

@@ -5,18 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from kernwatch.reports.models import (
-    Backend,
-    BuildCost,
-    Cache,
-    CodeDiff,
-    Device,
-    Message,
-    Model,
-    Name,
-    Status,
-    Values,
-)
+from kernwatch.reports.backends import Backend
+from kernwatch.reports.models import BuildCost, Cache, CodeDiff, Device, Message, Model, Name, Status, Values
 
 
 class Done(Model):
@@ -239,11 +229,16 @@ class TimeBlock(Model):
     least_s: float
 
 
-class Block(Model):
+class Samples(Model):
+    """One block's times."""
+
     samples: list[list[Annotated[float, Field(ge=1e-6, le=1e15)]]]
     """For each side, the time per launch."""
     tick_ns: Annotated[float, Field(ge=0, le=1e9)]
     """The timer's resolution, per launch."""
+
+
+class Block(Samples):
     outputs: list[list[Outputs]]
     """For each side, what it gave, unless the planner has seen the same bytes before."""
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import case, func, select, update
 from sqlalchemy.orm import Session
 
-from kernwatch.reports.models import Backend, Cache, Model, Value
+from kernwatch.reports.backends import Backend
+from kernwatch.reports.models import Cache, Model, Value
 from kernwatch.service.errors import NotFoundError, TooLargeError
 from kernwatch.service.history.commits import batches
 from kernwatch.service.history.tables import LAST_POSITION, Rename, Series

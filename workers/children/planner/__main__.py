@@ -18,7 +18,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from kernwatch.kernels import Benchmark, Kernel, Parameters
-from kernwatch.reports.models import Backend, Values, clip, label
+from kernwatch.reports.backends import Backend
+from kernwatch.reports.models import Values, clip, label
 from kernwatch.workers.children.planner.launches import describe_launch
 from kernwatch.workers.children.planner.problem import Problem, make_inputs, seed_global_generators
 from kernwatch.workers.wire import messages as m

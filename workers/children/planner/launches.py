@@ -7,6 +7,8 @@ import numpy as np
 
 from kernwatch.kernels import Buffer, Kernel, Local, Scratch
 from kernwatch.kernels._kernel import Array, StrPath
+from kernwatch.reports.backends import Backend
+from kernwatch.workers.backends import traits
 from kernwatch.workers.wire.messages import Command, Launch, LocalMemory, Pointer, Recipe, Scalar
 
 
@@ -25,22 +27,29 @@ def _define(value: object) -> str:
     return str(int(value) if isinstance(value, bool | np.bool_) else value)
 
 
-def describe_launch(kernel: Kernel, backend: str, root: Path, folder: Path) -> Launch:
+def _require_fit(kernel: Kernel, backend: Backend) -> None:
+    known = traits(backend)
+    if known.needs_group_size and kernel.group_size is None:
+        raise ValueError(f"a Kernel for {backend} needs a group_size")
+    if kernel.link and "link" not in known.takes:
+        raise ValueError(f"link is for the c backend, not {backend}")
+    if kernel.constants and "constants" not in known.takes:
+        raise ValueError(f"{backend} has no constants: use defines")
+    if known.numbered_constants and not all(
+        str(key).isdecimal() and not one.ndim for key, one in kernel.constants.items()
+    ):
+        raise ValueError(f"{backend.title()}'s constants are scalars by their constant_id, such as {{0: np.int32(4)}}")
+    if kernel.compiler and "compiler" not in known.takes:
+        raise ValueError(f"{backend} compiles with its driver; to use another compiler, give a build command")
+
+
+def describe_launch(kernel: Kernel, backend: Backend, root: Path, folder: Path) -> Launch:
     def from_root(path: StrPath) -> str:
         full = Path(os.path.normpath(folder / path))
         return str(full.relative_to(root) if full.is_relative_to(root) else full)
 
-    if backend in ("opencl", "cuda") and kernel.group_size is None:
-        raise ValueError(f"a Kernel for {backend} needs a group_size")
-    if backend != "c" and kernel.link:
-        raise ValueError(f"link is for the c backend, not {backend}")
-    if backend in ("c", "opencl") and kernel.constants:
-        raise ValueError(f"{backend} has no constants: use defines")
-    if backend == "vulkan" and not all(str(key).isdecimal() and not one.ndim for key, one in kernel.constants.items()):
-        raise ValueError("Vulkan's constants are scalars by their constant_id, such as {0: np.int32(4)}")
-    if backend in ("opencl", "cuda") and kernel.compiler:
-        raise ValueError(f"{backend} compiles with its driver; to use another compiler, give a build command")
-
+    _require_fit(kernel, backend)
+    in_groups = "groups" in traits(backend).takes
     compiler = None if kernel.compiler is None else os.fspath(kernel.compiler)
     command = None
     if build := kernel.build:
@@ -59,8 +68,8 @@ def describe_launch(kernel: Kernel, backend: str, root: Path, folder: Path) -> L
         compiler=os.path.join(".", from_root(compiler)) if compiler and "/" in compiler else compiler,  # noqa: PTH118
         link=list(map(from_root, kernel.link)),
         constants={str(key): _scalar(value) for key, value in kernel.constants.items()},
-        group_size=list(map(int, kernel.group_size)) if backend != "c" and kernel.group_size else None,
+        group_size=list(map(int, kernel.group_size)) if in_groups and kernel.group_size else None,
         command=command,
     )
-    groups = [1] if backend == "c" else list(map(int, kernel.groups))
+    groups = list(map(int, kernel.groups)) if in_groups else [1]
     return Launch(recipe=recipe, args=list(map(_argument, kernel.args)), groups=groups)

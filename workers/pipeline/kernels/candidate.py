@@ -1,51 +1,58 @@
-"""What the pipeline knows of one variant of one commit."""
+"""What the pipeline knows of one variant of one commit's kernel."""
 
 import itertools
 from dataclasses import dataclass, field
 
-from kernwatch.reports.models import Status
+from kernwatch.reports.models import BuildCost
+from kernwatch.workers.pipeline.candidate import Candidate
 from kernwatch.workers.pipeline.planning import Planner
 from kernwatch.workers.wire import messages as m
 
 _ids = itertools.count()
 
 
-@dataclass
-class Candidate:
-    """One variant of one commit, on its way to a time."""
-
+@dataclass(kw_only=True, eq=False)
+class KernelCandidate(Candidate):
     planner: Planner
     subject: m.Subject
     launches: list[m.Launch]
     prepared: m.Prepared
     artifacts: list[m.Artifact] = field(default_factory=list)
-    status: Status = "ok"
-    message: str | None = None
-    verified: bool = False
     id: int = field(default_factory=lambda: next(_ids))
 
     @property
-    def ok(self) -> bool:
-        return self.status == "ok"
+    def cost(self) -> BuildCost | None:
+        if not self.artifacts:
+            return None
+        costs = [artifact.cost for artifact in {one.folder: one for one in self.artifacts}.values()]
+        figures = {}
+        for name in BuildCost.model_fields:
+            if known := [value for cost in costs if (value := getattr(cost, name)) is not None]:
+                figures[name] = max(known) if name in ("registers", "shared_bytes") else sum(known)
+        return BuildCost(**figures)
 
-    def held_alike(self, other: "Candidate") -> bool:
+    @property
+    def notes(self) -> list[str]:
+        return [note for artifact in self.artifacts for note in artifact.notes]
+
+    def held_alike(self, other: "KernelCandidate") -> bool:
         """The same bytes would be right for both, or wrong for both."""
-        ours, theirs = ((one.prepared.expected, one.planner.plan().check) for one in (self, other))
+        ours, theirs = ((one.prepared.expected, one.check) for one in (self, other))
         return ours == theirs and not (self.prepared.own_check or other.prepared.own_check)
 
-    def check(self, outputs: m.Outputs) -> None:
+    def check_outputs(self, outputs: m.Outputs) -> None:
         self.planner.check(self.subject, outputs)
 
     def side(self) -> m.Side:
         buffers, folder = self.prepared.buffers, self.prepared.folder
         return m.Side(id=self.id, launches=self.launches, artifacts=self.artifacts, buffers=buffers, folder=folder)
 
-    def same_code(self, other: "Candidate") -> bool:
+    def same_code(self, other: "KernelCandidate") -> bool:
         pairs = zip(self.artifacts, other.artifacts, strict=True)
         return 0 < len(self.artifacts) == len(other.artifacts) and all({*a.digests} & {*b.digests} for a, b in pairs)
 
-    def identical_to(self, other: "Candidate") -> bool:
-        def launches(candidate: Candidate) -> list[object]:
+    def identical_to(self, other: "KernelCandidate") -> bool:
+        def launches(candidate: KernelCandidate) -> list[object]:
             return [
                 (launch.args, launch.groups, launch.recipe.entry, launch.recipe.group_size, launch.recipe.constants)
                 for launch in candidate.launches

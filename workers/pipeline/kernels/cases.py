@@ -1,23 +1,39 @@
-"""Takes one case's variants through build, verify and time, and decides what each comparison means."""
+"""Takes each case's variants through build, verify and time, and decides what each comparison means."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from functools import cached_property
 
-from kernwatch.reports.models import Values, clip, label
-from kernwatch.workers.pipeline.kernels.candidate import Candidate
+from kernwatch.reports.models import Gap, clip, label
+from kernwatch.workers.pipeline.kernels.candidate import KernelCandidate
 from kernwatch.workers.pipeline.kernels.rig import Rig
+from kernwatch.workers.pipeline.kernels.runners import DeviceError, Runners
 from kernwatch.workers.pipeline.matching import Match
 from kernwatch.workers.pipeline.planning import BenchmarkError, Planner
-from kernwatch.workers.pipeline.results import Finding
+from kernwatch.workers.pipeline.work import Finding, Progress, Work, relate_to_baseline
 from kernwatch.workers.wire import messages as m
 
 
+def measure_kernels(work: Work) -> Generator[Finding | Gap | Progress, None, None]:
+    roots = list(dict.fromkeys(planner.checkout.root for planner in (work.head, work.base) if planner))
+    with closing(Runners(work.device, work.workspace, work.cache, roots)) as runners:
+        rig = Rig(runners, work.method, work.locks)
+        for index, (case, matches) in enumerate(work.cases):
+            yield work.starting(index)
+            try:
+                yield from CaseRun(rig, case, work).findings(matches)
+            except BenchmarkError as error:
+                yield work.gap(str(error), error=True)
+            except DeviceError as error:
+                yield work.gap(str(error), error=False)
+                return
+
+
 class CaseRun:
-    def __init__(self, rig: Rig, case: Values, base: Planner | None, head: Planner | None, laid: set[str]) -> None:
-        """Without a base commit, `base` is `head`. `laid` are the files that base was lent by head."""
+    def __init__(self, rig: Rig, case: m.PlannedCase, work: Work) -> None:
         self._rig, self._case = rig, case
-        self._base, self._head, self._laid = base, head, laid
-        self._candidates: dict[tuple[Planner, str], Candidate] = {}
+        self._base, self._head, self._laid = work.base, work.head, work.laid
+        self._candidates: dict[tuple[Planner, str], KernelCandidate] = {}
 
     def findings(self, matches: list[Match]) -> Iterator[Finding]:
         findings = (self._measure(*match) for match in matches)
@@ -26,37 +42,34 @@ class CaseRun:
             return
         # The baseline variant may yet go wrong in its last comparison, so all are held back until then.
         baseline, *others = findings
-        if baseline.head and baseline.head.ok:
-            paired = [other.timing.of_base() for other in others if other.timing and other.timing.estimate]
-            baseline.timing = min(paired, key=lambda one: one.time_ns) if paired else self._rig.time(baseline.head)
-        for other in others:
-            if baseline.timing and other.timing and (other.timing.estimate or other.identical):
-                other.baseline_ns = baseline.timing.time_ns
+        first = next(iter(self._candidates.values()))
+        relate_to_baseline(baseline, others, lambda: self._rig.time(first))
         yield from (baseline, *others)
 
     def _measure(self, old: m.PlannedVariant | None, new: m.PlannedVariant | None) -> Finding:
         if new is None or self._head is None:
             assert old is not None
-            return Finding(old.values, verdict="removed")
+            return Finding(self._case, old.values, verdict="removed")
         head = self._candidate(self._head, new)
-        finding = Finding(new.values, head)
+        finding, base = Finding(self._case, new.values, head), None
         if old is not None and self._base is not None:
             try:
-                finding.base = self._candidate(self._base, old)
+                base = self._candidate(self._base, old)
             except BenchmarkError as error:
                 finding.notes.append(clip(f"base's benchmark is broken: {error}"))
-        if self._base is not self._head and (old is None or self._is_new(finding.base, head)):
-            finding.base, finding.verdict = None, "added"
+        if self._base is not self._head and (old is None or self._is_new(base, head)):
+            base, finding.verdict = None, "added"
 
-        if finding.base:
-            self._compare(finding, finding.base, head)
+        if base:
+            finding.base = base
+            self._compare(finding, base, head)
         else:
             self._rig.verify(head)
             if head.ok and self._base is not self._head:
                 finding.timing = self._rig.time(head)
         return finding
 
-    def _compare(self, finding: Finding, base: Candidate, head: Candidate) -> None:
+    def _compare(self, finding: Finding, base: KernelCandidate, head: KernelCandidate) -> None:
         rig = self._rig
         # One kernel under one check has one status, so a flaky one is never blamed on a commit that left it alone.
         twins = base.identical_to(head) and base.held_alike(head)
@@ -82,17 +95,25 @@ class CaseRun:
             finding.verdict = "workload_changed"
             finding.notes.append(changed)
 
-    def _candidate(self, planner: Planner, variant: m.PlannedVariant) -> Candidate:
+    def _candidate(self, planner: Planner, variant: m.PlannedVariant) -> KernelCandidate:
         key = planner, label(variant.values)
         if key not in self._candidates:
-            subject = m.Subject(backend=self._rig.device.backend, case=self._case, variant=variant.values)
+            subject = m.Subject(backend=self._rig.device.backend, case=self._case.values, variant=variant.values)
             with self._rig.locks.working():
                 prepared = planner.ask(m.Prepare(subject=subject), m.Prepared)
-            self._candidates[key] = Candidate(planner, subject, variant.launches, prepared)
+            self._candidates[key] = KernelCandidate(
+                variant=variant.values,
+                workload=prepared.inputs,
+                check=planner.plan().check,
+                planner=planner,
+                subject=subject,
+                launches=variant.launches,
+                prepared=prepared,
+            )
             self._rig.build(self._candidates[key])
         return self._candidates[key]
 
-    def _is_new(self, base: Candidate | None, head: Candidate) -> bool:
+    def _is_new(self, base: KernelCandidate | None, head: KernelCandidate) -> bool:
         """Under a lent benchmark: base cannot build the kernel, or builds nothing but what it was lent."""
         if not self._laid:
             return False
@@ -101,7 +122,7 @@ class CaseRun:
         lent = all(launch.recipe.source in self._laid for launch in base.launches)
         return base.status == "build_failed" or (lent and base.identical_to(head))
 
-    def _changed_workload(self, base: Candidate, head: Candidate) -> str | None:
+    def _changed_workload(self, base: KernelCandidate, head: KernelCandidate) -> str | None:
         alike = (base.prepared.inputs, base.prepared.expected) == (head.prepared.inputs, head.prepared.expected)
         return None if alike else self._difference_of_problems
 
@@ -110,5 +131,5 @@ class CaseRun:
         """Their bytes differ, but floats may still agree within tolerance."""
         assert self._base and self._head
         with self._rig.locks.working():
-            exported = self._base.ask(m.ExportProblem(case=self._case), m.ProblemFile)
+            exported = self._base.ask(m.ExportProblem(case=self._case.values), m.ProblemFile)
             return self._head.ask(exported, m.Objection).message

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from kernwatch.workers.host.child import ChildFailed
 from kernwatch.workers.host.locks import Locks
-from kernwatch.workers.pipeline.kernels.candidate import Candidate
+from kernwatch.workers.pipeline.kernels.candidate import KernelCandidate
 from kernwatch.workers.pipeline.kernels.runners import Runners
+from kernwatch.workers.pipeline.kernels.source import KernelSource
 from kernwatch.workers.pipeline.timing import Method, Sampler, Timing
 from kernwatch.workers.wire import messages as m
 from kernwatch.workers.wire.channel import Failed
@@ -21,7 +22,7 @@ class Rig:
         self._diffs: dict[str, str] = {}
         self._artifacts: dict[tuple[Path, str], m.Artifact | Failed] = {}
 
-    def build(self, candidate: Candidate) -> None:
+    def build(self, candidate: KernelCandidate) -> None:
         checkout = candidate.planner.checkout
         for recipe in (launch.recipe for launch in candidate.launches):
             key = checkout.root, recipe.model_dump_json()
@@ -47,7 +48,7 @@ class Rig:
                 return
             candidate.artifacts.append(artifact)
 
-    def verify(self, candidate: Candidate) -> None:
+    def verify(self, candidate: KernelCandidate) -> None:
         if candidate.verified or not candidate.ok:
             return
         keys = [(candidate.planner.checkout.root, launch.recipe.model_dump_json()) for launch in candidate.launches]
@@ -59,24 +60,22 @@ class Rig:
                 candidate.artifacts = verified.artifacts
                 self._artifacts.update(zip(keys, verified.artifacts, strict=False))
                 for outputs in verified.outputs:
-                    candidate.check(outputs)
+                    candidate.check_outputs(outputs)
             candidate.verified = True
         except Failed as error:
-            self._blame(candidate, error, "")
+            candidate.status, candidate.message = error.status, str(error)
+            self._clear_up_after(error)
 
-    def time(self, *candidates: Candidate) -> Timing | None:
+    def time(self, *candidates: KernelCandidate) -> Timing | None:
         """One candidate alone, or base and head. None if one of them failed."""
         with self.locks.timing(self.device.hardware):
-            try:
-                return Sampler(self._runners, candidates, self.method).run()
-            except ChildFailed as error:
-                # Where it could be either, it is head's to explain: failing both would pass for an old failure.
-                either = candidates if error.status == "unsupported" else candidates[-1:]
-                for candidate in candidates[error.side : error.side + 1] or either:
-                    self._blame(candidate, error, "on a later call, ")
-                return None
+            sampler = Sampler(KernelSource(self._runners, self.method), self.method, [candidates])
+            timings = sampler.run()
+        for error in sampler.failures:
+            self._clear_up_after(error)
+        return timings.get(candidates)
 
-    def diff(self, base: Candidate, head: Candidate) -> str | None:
+    def diff(self, base: KernelCandidate, head: KernelCandidate) -> str | None:
         if base.same_code(head):
             return None
         request = m.Diff(base=base.artifacts, head=head.artifacts)
@@ -86,7 +85,6 @@ class Rig:
                 self._diffs[key] = self._runners.main().ask(request, m.Text, BUILD_TIMEOUT_S).text
         return self._diffs.get(key) or None
 
-    def _blame(self, candidate: Candidate, error: Failed, when: str) -> None:
-        candidate.status, candidate.message = error.status, f"{when}{error}"
+    def _clear_up_after(self, error: Failed) -> None:
         if error.status not in ("unsupported", "build_failed"):
             self._runners.close()  # whatever it did to its process must not reach the next kernel

@@ -34,31 +34,37 @@ class Runners:
     @contextmanager
     def fresh(self) -> Iterator[Child]:
         """A process that has run no kernel. It is forked from one that has done nothing but import, which is slow."""
-        if self._forker is None or not self._forker.alive:
-            self._forker = self._start()
-        forker = self._forker
         try:
-            self._open_in(forker, m.Fork(backend=self.device.backend))
+            forker = self._fork()
         except DeviceError:
-            forker.close()
             if not self._main.alive:
                 raise
             self._main.close()  # a GPU in exclusive mode takes one process at a time
-            forker = self._forker = self._start()
-            self._open_in(forker, m.Fork(backend=self.device.backend))
+            forker = self._fork()
         try:
             yield forker
         except BaseException:
             forker.close()
             raise
         with suppress(ChildFailed):
-            forker.ask(m.Leave(), m.Done, OPEN_TIMEOUT_S)
+            if forker.alive:
+                forker.ask(m.Leave(), m.Done, OPEN_TIMEOUT_S)
 
     def close(self) -> None:
         """They are started again when next needed."""
         self._main.close()
         if self._forker:
             self._forker.close()
+
+    def _fork(self) -> Child:
+        if self._forker is None or not self._forker.alive:
+            self._forker = self._start()
+        try:
+            self._open_in(self._forker, m.Fork(backend=self.device.backend))
+        except DeviceError:
+            self._forker.close()
+            raise
+        return self._forker
 
     def _start(self) -> Child:
         return Child("kernwatch.workers.children.runner", self.workspace, self._writable, gpu=self.device.kind == "gpu")

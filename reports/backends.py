@@ -1,0 +1,7 @@
+"""The one list of backends. Each name is a folder of `workers/backends/`."""
+
+from typing import Literal, get_args
+
+Backend = Literal["c", "opencl", "vulkan", "cuda"]
+
+BACKENDS: tuple[Backend, ...] = get_args(Backend)

@@ -1,0 +1,86 @@
+"""What a way to measure is asked to do on one device, and what it answers."""
+
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kernwatch.reports.models import Device, Gap, Values, Verdict, clip, label
+from kernwatch.workers.host.child import Workspace
+from kernwatch.workers.host.locks import Locks
+from kernwatch.workers.pipeline.candidate import Candidate
+from kernwatch.workers.pipeline.matching import Match
+from kernwatch.workers.pipeline.planning import Planner
+from kernwatch.workers.pipeline.timing import Method, Timing
+from kernwatch.workers.wire.messages import PlannedCase
+
+
+@dataclass(frozen=True)
+class Progress:
+    text: str
+    done: int
+    total: int
+    """Cases, over all devices."""
+
+
+@dataclass(frozen=True)
+class Work:
+    """One benchmark on one device."""
+
+    benchmark: str
+    device: Device
+    cases: Sequence[tuple[PlannedCase, list[Match]]]
+    base: Planner | None
+    """Without a base commit this is `head`, and variants are compared with the baseline variant."""
+    head: Planner | None
+    laid: set[str]
+    """The files that base was lent by head, because it lacks the benchmark."""
+    method: Method
+    workspace: Workspace
+    locks: Locks
+    cache: Path
+
+    @property
+    def across_commits(self) -> bool:
+        return self.base is not self.head
+
+    def starting(self, index: int) -> Progress:
+        text = f"{self.benchmark} {label(self.cases[index][0].values)} on {self.device.backend}"
+        return Progress(text, index, len(self.cases))
+
+    def gap(self, reason: str, error: bool) -> Gap:
+        device = self.device
+        return Gap(
+            reason=clip(reason), error=error, benchmark=self.benchmark, backend=device.backend, device=device.name
+        )
+
+
+@dataclass
+class Finding:
+    """What became of one variant of one case."""
+
+    case: PlannedCase
+    variant: Values
+    head: Candidate | None = None
+    base: Candidate | None = None
+    timing: Timing | None = None
+    verdict: Verdict | None = None
+    """Set where it does not come from the timing."""
+    identical: bool = False
+    baseline_ns: float | None = None
+    """The baseline variant's time. A machine drifts, so the others' times are taken from this and their changes."""
+    code_diff: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+Way = Callable[[Work], Generator[Finding | Gap | Progress, None, None]]
+"""A way to measure. It builds and verifies the candidates, and times them through a `BlockSource` of its own."""
+
+
+def relate_to_baseline(baseline: Finding, others: Sequence[Finding], time_alone: Callable[[], Timing | None]) -> None:
+    """Without a base commit: gives the baseline variant a time, from its comparisons if it had any."""
+    if baseline.head and baseline.head.ok:
+        paired = [other.timing.of_base() for other in others if other.timing and other.timing.estimate]
+        baseline.timing = min(paired, key=lambda one: one.time_ns) if paired else time_alone()
+    for other in others:
+        if baseline.timing and other.timing and (other.timing.estimate or other.identical):
+            other.baseline_ns = baseline.timing.time_ns
