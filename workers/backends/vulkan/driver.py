@@ -1,6 +1,5 @@
 """Vulkan through kp, from GLSL, HLSL or SPIR-V, timed by device timestamps."""
 
-import re
 import shutil
 import time
 from collections.abc import Mapping, Sequence
@@ -17,28 +16,27 @@ from kernwatch.reports.models import BuildCost, Device
 from kernwatch.workers.backends import host
 from kernwatch.workers.backends.interface import Built, Bytes, Driver, Program, Region, Step, Unavailable
 from kernwatch.workers.backends.vulkan import nvidia
+from kernwatch.workers.backends.vulkan.compiler import COMPILER, compile_shader
 from kernwatch.workers.backends.vulkan.devices import Physical, physical_devices
 from kernwatch.workers.backends.vulkan.memory import Allocation, DeviceBuffers, HostBuffers
 from kernwatch.workers.backends.vulkan.spirv import Module, Needs
 from kernwatch.workers.wire.channel import Failed
 from kernwatch.workers.wire.messages import Launch, LocalMemory, Pointer, Recipe, Scalar
 
-_COMPILER = "glslangValidator"
-_INCLUDES = "#extension GL_GOOGLE_include_directive : enable"  # shaders written for glslc take it for granted
 _MAX_TENSOR_BYTES = (1 << 32) - 1  # kp counts them in 32 bits
 
 
 def _find() -> dict[Device, Physical]:
     found = physical_devices()
-    if not shutil.which(_COMPILER):
-        raise Unavailable(f"{_COMPILER} is not installed")
+    if not shutil.which(COMPILER):
+        raise Unavailable(f"{COMPILER} is not installed")
     return {
         Device(
             backend="vulkan",
             name=physical.name,
             hardware="cpu" if physical.on_cpu else f"gpu-{physical.uuid.hex()}",
             driver=physical.driver,
-            compiler=host.tool_version(_COMPILER),
+            compiler=host.tool_version(COMPILER),
         ): physical
         for physical in found
     }
@@ -138,7 +136,7 @@ class VulkanDriver(Driver):
         self._buffers: HostBuffers | DeviceBuffers = HostBuffers(self.manager)
         if not self.physical.on_cpu:
             transfer = Recipe(source=str(Path(__file__).with_name("transfer.comp")), entry="main")
-            self._compile(transfer, scratch / "transfer.spv")
+            compile_shader(transfer, scratch / "transfer.spv")
             self._buffers = DeviceBuffers(self.manager, (scratch / "transfer.spv").read_bytes())
         if self.physical.by_nvidia:
             nvidia.hold_clock(self.physical.uuid)
@@ -164,7 +162,7 @@ class VulkanDriver(Driver):
             shutil.copyfile(recipe.source, output)
         else:
             start = time.perf_counter_ns()
-            self._compile(recipe, output)
+            compile_shader(recipe, output)
             elapsed = time.perf_counter_ns() - start
         module = Module(output.read_bytes())
         module.choose_entry(recipe.entry)
@@ -198,23 +196,6 @@ class VulkanDriver(Driver):
         _require_within("work items in a group", prod(needs.group_size), self.physical.max_group_items)
         for axis, size, most in zip("xyz", needs.group_size, self.physical.max_group_size, strict=True):
             _require_within(f"work items along a group's {axis}", size, most)
-
-    @staticmethod
-    def _compile(recipe: Recipe, output: Path) -> None:
-        source, copy = host.read_source(recipe), output.with_name(Path(recipe.source).name)
-        if "#include" in source and (version := re.search(r"(?m)^[ \t]*#[ \t]*version.*\n", source)):
-            before, after = source[: version.end()], source[version.end() :]
-            source = f"{before}{_INCLUDES}\n#line {len(before.splitlines()) + 1}\n{after}"
-        copy.write_text(source)  # decoded, as glslang cannot read past a byte order mark
-        argv = [recipe.compiler or _COMPILER, "-V", "--quiet", "-S", "comp", "-e", recipe.entry]
-        if not any(flag.startswith("--target-env") for flag in recipe.flags):
-            argv += ["--target-env", "vulkan1.1"]
-        if recipe.source.endswith(".hlsl"):
-            argv += ["-D"]
-        try:
-            host.run_tool([*argv, *host.preprocessor_flags(recipe), *recipe.flags, copy, "-o", output])
-        except Failed as error:
-            raise Failed(error.status, str(error).replace(str(copy), recipe.source)) from None
 
     def listing(self, folder: Path) -> str:
         if not shutil.which("spirv-dis"):
