@@ -44,10 +44,18 @@ def identities(count, devices=DEVICES):
     per_benchmark = 10 * len(devices)
     return [
         Identity(
-            f"kernel_{at // per_benchmark:03}", {"n": 1024 << at % 5}, {"unroll": 1 + at // 5 % 2 * 3}, *device, "warm"
+            benchmark=f"kernel_{at // per_benchmark:03}",
+            case={"n": 1024 << at % 5},
+            variant={"unroll": 1 + at // 5 % 2 * 3},
+            backend=backend,
+            device=device,
+            cache="warm",
+            metric="time",
+            unit="ns",
+            higher_is_better=False,
         )
         for at in range(count)
-        for device in [devices[at // 10 % len(devices)]]
+        for backend, device in [devices[at // 10 % len(devices)]]
     ]
 
 

@@ -141,12 +141,13 @@ def _stored_results(
         return []
     branch = find_branch(session, head.project_id, None)
     noise = select(SeriesHead.noise).where(SeriesHead.branch_id == branch.id, SeriesHead.series_id == Series.id)
-    rows = select(Series.id, noise.scalar_subquery(), *IDENTITY_COLUMNS).where(*mine).order_by(Series.id)
+    rows = select(Series.id, noise.scalar_subquery().label("noise"), *IDENTITY_COLUMNS).where(*mine).order_by(Series.id)
     shared = [
-        (series, scatter, before[id], after[id])
-        for id, scatter, *identity in session.connection().execute(rows).all()
-        for series in [Identity._make(identity)]
-        if id in before and id in after and not (covered and result_key(series) in covered)
+        (series, row.noise, before[row.id], after[row.id])
+        for row in session.connection().execute(rows).all()
+        if row.id in before and row.id in after
+        for series in [Identity.of(row)]
+        if not (covered and result_key(series) in covered)
     ]
     z = NormalDist().inv_cdf(1 - FALSE_ALARMS / 2 / max(len(shared), 1))
     return [_stored_result(*each, z) for each in shared]

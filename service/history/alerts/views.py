@@ -14,7 +14,7 @@ from kernwatch.reports.models import Name, Result
 from kernwatch.service.errors import InvalidError, NotFoundError
 from kernwatch.service.history.bodies import Id
 from kernwatch.service.history.commits import commits_at, find_branch, find_commit
-from kernwatch.service.history.series.identity import Identity, SeriesName
+from kernwatch.service.history.series.identity import Identity
 from kernwatch.service.history.series.index import interval_of
 from kernwatch.service.history.tables import (
     Alert,
@@ -33,7 +33,7 @@ AlertOrder = Literal["newest", "worst"]
 Row = TypeVar("Row", Alert, Failure)
 
 
-class IncidentView(SeriesName):
+class IncidentView(Identity):
     id: int
     series_id: int
     branch: str
@@ -125,7 +125,7 @@ def _shared_fields(session: Session, rows: Sequence[Alert | Failure]) -> list[di
     commits = commits_at(session, project_id, positions)
     shas: dict[int | None, str] = {position: commit.sha for position, commit in commits.items()}
     all_series = session.scalars(select(Series).where(Series.id.in_({row.series_id for row in rows})))
-    names = {series.id: Identity.of(series)._asdict() for series in all_series}
+    names = {series.id: dict(Identity.of(series)) for series in all_series}
     branches = dict(session.execute(select(Branch.id, Branch.name).where(Branch.project_id == project_id)).all())
     return [
         names[row.series_id]

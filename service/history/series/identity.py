@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import case, func, select, update
 from sqlalchemy.orm import Session
@@ -17,40 +17,11 @@ from kernwatch.service.store.database import insert
 from kernwatch.service.store.tables import now
 
 MAX_SERIES = 200_000
+_A_TIME = {"metric": "time", "unit": "ns", "higher_is_better": False}
 
 
-class Identity(NamedTuple):
-    benchmark: str
-    case: dict[str, Value]
-    variant: dict[str, Value]
-    backend: Backend | None
-    device: str
-    cache: Cache
-    metric: str = "time"
-    unit: str = "ns"
-    higher_is_better: bool = False
-
-    @classmethod
-    def of(cls, source: Any) -> "Identity":
-        """From a series, a measurement or a result, which is always a time."""
-        return cls(**{field: getattr(source, field) for field in cls._fields if hasattr(source, field)})
-
-    def renamed(self, renames: Mapping[str, str]) -> "Identity":
-        return self._replace(benchmark=renames[self.benchmark]) if self.benchmark in renames else self
-
-    @property
-    def key(self) -> str:
-        """The direction is left out, so that a later import can correct it."""
-        return hashlib.sha256(json.dumps(self._replace(higher_is_better=False), sort_keys=True).encode()).hexdigest()[
-            :32
-        ]
-
-
-IDENTITY_COLUMNS = [getattr(Series, field) for field in Identity._fields]
-
-
-class SeriesName(Model):
-    """What is measured, as the API shows it."""
+class Identity(Model):
+    """What is measured. Its fields are also the columns of a series, and their order is part of the stored key."""
 
     benchmark: str
     case: dict[str, Value]
@@ -62,6 +33,25 @@ class SeriesName(Model):
     metric: str
     unit: str
     higher_is_better: bool
+
+    @staticmethod
+    def of(source: Any) -> "Identity":
+        """From a series, a measurement or a result, which is always a time."""
+        given = {field: getattr(source, field) for field in _FIELDS if hasattr(source, field)}
+        return Identity.model_construct(**_A_TIME | given)
+
+    def renamed(self, renames: Mapping[str, str]) -> "Identity":
+        return self.model_copy(update={"benchmark": renames[self.benchmark]}) if self.benchmark in renames else self
+
+    @property
+    def key(self) -> str:
+        """The direction is left out, so that a later import can correct it."""
+        values = [False if field == "higher_is_better" else getattr(self, field) for field in _FIELDS]
+        return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]
+
+
+_FIELDS = tuple(Identity.model_fields)
+IDENTITY_COLUMNS = [getattr(Series, field) for field in _FIELDS]
 
 
 def renames_of(session: Session, project_id: int) -> dict[str, str]:
@@ -91,7 +81,7 @@ def ensure_series(session: Session, project_id: int, identities: Sequence[Identi
                 session.execute(turn)
                 mark_stale(session, [series_id], 0, LAST_POSITION)
     if new := [
-        identity.renamed(renames)._asdict() | {"project_id": project_id, "key": key}
+        dict(identity.renamed(renames)) | {"project_id": project_id, "key": key}
         for key, identity in wanted.items()
         if key not in ids
     ]:

@@ -9,7 +9,7 @@ from sqlalchemy import Select, Text, cast, or_, select
 from sqlalchemy.orm import Session
 
 from kernwatch.service.errors import NotFoundError
-from kernwatch.service.history.series.identity import IDENTITY_COLUMNS, SeriesName
+from kernwatch.service.history.series.identity import IDENTITY_COLUMNS, Identity
 from kernwatch.service.history.series.index import Z95, fit
 from kernwatch.service.history.series.windows import marks_of, read_window
 from kernwatch.service.history.tables import (
@@ -27,7 +27,7 @@ MAX_POINTS = 20_000
 MAX_WORDS = 8
 
 
-class SeriesView(SeriesName):
+class SeriesView(Identity):
     id: int
     latest: float
     """The last value measured on the branch."""
