@@ -1,20 +1,21 @@
 """The report and its parts, as they are printed, sent and stored."""
 
-from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt
 
 from kernwatch.reports.backends import Backend
+from kernwatch.reports.terms import MAX_MESSAGE as MAX_MESSAGE
+from kernwatch.reports.terms import Cache as Cache
+from kernwatch.reports.terms import Status as Status
+from kernwatch.reports.terms import clip as clip
+from kernwatch.reports.terms import label as label
 
-Status = Literal["ok", "wrong", "build_failed", "crashed", "timed_out", "unsupported"]
 Verdict = Literal["slower", "faster", "same", "inconclusive", "added", "removed", "workload_changed"]
-Cache = Literal["warm", "cold"]
 
 FAILURES: frozenset[Status] = frozenset({"wrong", "build_failed", "crashed", "timed_out"})
 
 MAX_NAME = 200
-MAX_MESSAGE = 8_000
 MAX_DIFF = 20_000
 MAX_SAMPLES = 10_000
 
@@ -32,17 +33,6 @@ Value = StrictBool | StrictInt | StrictFloat | Name
 Values = Annotated[dict[Name, Value], Field(max_length=32)]
 Nanoseconds = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(ge=0, lt=2**62)]
-
-
-def label(values: Mapping[str, Value]) -> str:
-    """A case or variant as people read it and as filters spell it: `n=64,unroll=4`."""
-    return ",".join(f"{name}={value}" for name, value in values.items())
-
-
-def clip(text: str, limit: int = MAX_MESSAGE) -> str:
-    """Any program's output, made fit for a `Message`."""
-    text = text.replace("\0", "").encode(errors="replace").decode()
-    return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 class Model(BaseModel):

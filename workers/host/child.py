@@ -9,26 +9,28 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
-from kernwatch.reports.models import Model, Status
-from kernwatch.workers.wire.channel import PULSE, Failed, encode
-from kernwatch.workers.wire.messages import Failure
+from kernwatch.reports.models import Status
+from kernwatch.workers.wire.channel import PULSE, Failed, Said, encode
+from kernwatch.workers.wire.plans import Failure
 
 if TYPE_CHECKING:
     from kernwatch.workers.host.sandbox import Sandbox
 
-Answer = TypeVar("Answer", bound=Model)
+Answer = TypeVar("Answer", bound=Said)
 
 MAX_ANSWER_BYTES = 64 << 20
 _KEPT_OUTPUT_BYTES = 1500
 _POLL_S = 0.05
+_START = Path(__file__).parents[1] / "children" / "start.py"
 _SANDBOX_VARIABLES = re.compile(
     r"PATH|LANG|LC_\w+|CC|LD_LIBRARY_PATH|PYTHONPATH"
     r"|(OCL_ICD|POCL|RUSTICL|VK|LP|MESA|RADV|CUDA|HIP|HSA|ROCR|ZE|OPENBLAS|OMP|__GLX?|__EGL)_\w+"
@@ -78,15 +80,31 @@ def _environment(folder: Path, sandboxed: bool) -> dict[str, str]:
     }
 
 
-class Child:
-    """Runs `python -m MODULE FOLDER`, where FOLDER is the child's own."""
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
-    def __init__(self, module: str, workspace: Workspace, checkouts: Sequence[Path] = (), gpu: bool = False) -> None:
+
+def _validated(kind: type[Answer], body: bytes) -> Answer:
+    answer: Answer = _adapter(kind).validate_json(body)
+    return answer
+
+
+class Child:
+    """Runs a module as `__main__`, with a folder of its own as the argument."""
+
+    def __init__(
+        self,
+        module: str,
+        workspace: Workspace,
+        checkouts: Sequence[Path] = (),
+        gpu: bool = False,
+        python: Path | None = None,
+    ) -> None:
+        """python: the interpreter, where it is not kernwatch's own."""
         self._workspace = workspace
         folder = Path(tempfile.mkdtemp(dir=workspace.scratch))
         self._pulse = os.open(folder / "pulse", os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
         os.truncate(self._pulse, PULSE.size)
-        argv = [sys.executable, "-P", "-m", module, str(folder)]
+        argv = [str(python or sys.executable), str(_START), module, str(folder)]
         if workspace.sandbox:
             argv = workspace.sandbox.wrap(argv, readable=[], writable=[workspace.scratch, *checkouts], gpu=gpu)
         self._process = subprocess.Popen(
@@ -105,13 +123,13 @@ class Child:
         self._output = b""
         self.alive = True
 
-    def ask(self, request: Model, answer: type[Answer], timeout: float) -> Answer:
+    def ask(self, request: Said, answer: type[Answer], timeout: float) -> Answer:
         """`timeout` counts from the child's last pulse. Raises `ChildFailed`, which names the side that was running."""
         kind, _, body = self._exchange(encode(request), timeout).partition(b" ")
         try:
             if kind == answer.__name__.encode():
-                return answer.model_validate_json(body)
-            failure = Failure.model_validate_json(body)
+                return _validated(answer, body)
+            failure = _validated(Failure, body)
         except ValidationError as error:
             problem = error.errors()[0]
             where = ".".join(map(str, problem["loc"]))

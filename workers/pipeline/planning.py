@@ -2,13 +2,12 @@
 
 from typing import TypeVar
 
-from kernwatch.reports.models import Model
 from kernwatch.workers.checkouts.checkout import Checkout
 from kernwatch.workers.host.child import Child, ChildFailed, Workspace
-from kernwatch.workers.wire import messages as m
-from kernwatch.workers.wire.channel import Failed
+from kernwatch.workers.wire import plans as m
+from kernwatch.workers.wire.channel import Failed, Said
 
-Answer = TypeVar("Answer", bound=Model)
+Answer = TypeVar("Answer", bound=Said)
 
 PLAN_TIMEOUT_S = 600
 
@@ -36,7 +35,7 @@ class Planner:
             self._plan = self._ask(self._request, m.Plan)
         return self._plan
 
-    def ask(self, request: Model, answer: type[Answer]) -> Answer:
+    def ask(self, request: Said, answer: type[Answer]) -> Answer:
         self.plan()
         return self._ask(request, answer)
 
@@ -55,7 +54,7 @@ class Planner:
     def _start(self) -> Child:
         return Child("kernwatch.workers.children.planner", self._workspace, [self.checkout.root])
 
-    def _ask(self, request: Model, answer: type[Answer]) -> Answer:
+    def _ask(self, request: Said, answer: type[Answer]) -> Answer:
         try:
             return self._child.ask(request, answer, PLAN_TIMEOUT_S)
         except ChildFailed as error:

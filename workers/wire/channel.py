@@ -9,10 +9,10 @@ import struct
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
-from kernwatch.reports.models import Model, Status, clip
-from kernwatch.workers.wire.messages import Failure
+from kernwatch.reports.terms import Status, clip
+from kernwatch.workers.wire.plans import Failure
 
 PULSE = struct.Struct("<QQ")
 """A counter that moves while the child makes progress, and the index of the side that it is running."""
@@ -20,6 +20,12 @@ EITHER_SIDE = 2
 
 _PR_SET_PDEATHSIG = 1
 _HANDED_BACK = 113  # an exit status that a kernel is unlikely to choose
+
+
+class Said(Protocol):
+    """A `Record` or a pydantic model."""
+
+    def model_dump_json(self) -> str: ...
 
 
 class Failed(Exception):
@@ -43,7 +49,7 @@ class Pulse:
         PULSE.pack_into(self._memory, 0, self._count, side)
 
 
-def serve(*handlers: Callable[[Any], Model], explain: Callable[[BaseException], str]) -> None:
+def serve(*handlers: Callable[[Any], Said], explain: Callable[[BaseException], str]) -> None:
     """Answers each request with the handler that is annotated to take it, until the line is closed."""
     _die_with_parent()
     # Users' code may print and read; it must not do so on the line.
@@ -61,12 +67,12 @@ def serve(*handlers: Callable[[Any], Model], explain: Callable[[BaseException], 
         kind, _, body = line.partition(b" ")
         model, handler = routes[kind]
         try:
-            answer = handler(model.model_validate_json(body))
+            answer = encode(handler(model.model_validate_json(body)))
         except Failed as error:
-            answer = Failure(status=error.status, message=clip(str(error)))
+            answer = encode(Failure(status=error.status, message=clip(str(error))))
         except (Exception, SystemExit) as error:
-            answer = Failure(status="crashed", message=clip(explain(error)))
-        answers.write(encode(answer))
+            answer = encode(Failure(status="crashed", message=clip(explain(error))))
+        answers.write(answer)
         answers.flush()
     os._exit(0)  # drivers' exit handlers are slow, and some crash
 
@@ -90,5 +96,5 @@ def _die_with_parent() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def encode(message: Model) -> bytes:
+def encode(message: Said) -> bytes:
     return f"{type(message).__name__} {message.model_dump_json()}\n".encode()

@@ -15,15 +15,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from pydantic import ValidationError
-
 from kernwatch.kernels import Benchmark, Kernel, Parameters
 from kernwatch.reports.backends import Backend
-from kernwatch.reports.models import Values, clip, label
+from kernwatch.reports.terms import clip, label
 from kernwatch.workers.children.planner.launches import describe_launch
 from kernwatch.workers.children.planner.problem import Problem, make_inputs, seed_global_generators
-from kernwatch.workers.wire import messages as m
+from kernwatch.workers.wire import plans as m
 from kernwatch.workers.wire.channel import Failed, serve
+from kernwatch.workers.wire.records import Values
 
 MAX_COMBINATIONS = 10_000
 _KEPT_BYTES = 1 << 30  # of problems, which the next device would otherwise have to compute again
@@ -86,9 +85,6 @@ class Planner:
                 file, line = frame.filename, frame.lineno
         if isinstance(error, SyntaxError) and error.filename:
             file, line, text = error.filename, error.lineno, f"{type(error).__name__}: {error.msg}"
-        elif isinstance(error, ValidationError):
-            problem = error.errors()[0]
-            text = f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
         self._line = None
         return f"{os.path.relpath(file, self._root)}:{line or 1}: {text}"
 

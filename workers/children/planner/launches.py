@@ -9,7 +9,7 @@ from kernwatch.kernels import Buffer, Kernel, Local, Scratch
 from kernwatch.kernels._kernel import Array, StrPath
 from kernwatch.reports.backends import Backend
 from kernwatch.workers.backends import traits
-from kernwatch.workers.wire.messages import Command, Launch, LocalMemory, Pointer, Recipe, Scalar
+from kernwatch.workers.wire.plans import Command, Launch, LocalMemory, Pointer, Recipe, Scalar
 
 
 def _scalar(value: np.generic | Array) -> Scalar:

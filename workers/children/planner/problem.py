@@ -10,7 +10,7 @@ import numpy as np
 from kernwatch.kernels import Benchmark, Buffer, Kernel, Parameters, Scratch
 from kernwatch.kernels._kernel import Array
 from kernwatch.workers.children.planner.tolerance import first_difference
-from kernwatch.workers.wire.messages import Contents, Outputs, Prepared
+from kernwatch.workers.wire.plans import Contents, Outputs, Prepared
 
 SEED = 0
 
@@ -238,5 +238,9 @@ class Problem:
         path = folder / (_digest(data) if arg.pack else self._digests[name])
         if not path.exists():
             data.tofile(path)
-        role = "in_place" if name in self.expected else "input"
-        return Contents(role=role, nbytes=data.size, offset=int(arg.offset), file=path.name)
+        return Contents(
+            role="in_place" if name in self.expected else "input",
+            nbytes=data.size,
+            offset=int(arg.offset),
+            file=path.name,
+        )
