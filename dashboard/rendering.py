@@ -1,5 +1,6 @@
 """The templates' environment, shared by the served pages and the self-contained report."""
 
+import re
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,6 +15,7 @@ from kernwatch.dashboard.charts.forest import forest
 from kernwatch.dashboard.charts.samples import histograms
 from kernwatch.dashboard.views import comparison, marks
 from kernwatch.reports import units
+from kernwatch.reports.backends import BACKENDS
 from kernwatch.reports.models import label
 from kernwatch.reports.outcome import headline
 
@@ -26,6 +28,11 @@ def _embed(figure: Figure) -> Markup:
 def _breakable(text: str) -> Markup:
     """Lets a long name or list of settings wrap between its parts."""
     return Markup(str(escape(text)).replace(",", ",<wbr>").replace("_", "_<wbr>"))
+
+
+def _prose(text: str) -> Markup:
+    """A message as the terminal has it, with what it puts between backticks as code."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _count(number: int, noun: str, plural: str = "") -> str:
@@ -93,17 +100,20 @@ templates.context_class = _Context
 templates.filters.update(
     ago=_ago,
     breakable=_breakable,
+    by_reason=comparison.by_reason,
     bytes=units.format_bytes,
     change=units.format_change,
     counted=_count,
     device=comparison.device_label,
     embed=_embed,
+    explain=comparison.explain,
     figure=_figure,
     id=comparison.result_id,
     interval=units.format_interval,
     label=label,
     mark=marks.mark,
     percent=_percent,
+    prose=_prose,
     quantity=_quantity,
     result_mark=marks.result_mark,
     search_text=comparison.search_text,
@@ -113,6 +123,7 @@ templates.filters.update(
     values=comparison.values_label,
 )
 templates.globals.update(
+    BACKENDS=BACKENDS,
     SECTIONS=comparison.SECTIONS,
     forest=forest,
     headline=headline,

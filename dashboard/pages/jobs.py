@@ -3,19 +3,22 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from fastapi import Response
 from sqlalchemy import JSON, case, cast, func, select, type_coerce
 
 from kernwatch.dashboard.pages.results import SelectionDep
+from kernwatch.dashboard.pages.scope import scope_fields
 from kernwatch.dashboard.pages.visit import ActionDep, Visit, VisitDep, address, page_router, redirect
 from kernwatch.dashboard.views.comparison import result_id
 from kernwatch.reports.models import FAILURES, Commit
 from kernwatch.service.errors import NotFoundError
 from kernwatch.service.jobs import lifecycle
-from kernwatch.service.jobs.results import read_report, read_results
+from kernwatch.service.jobs.requests import JobRequest
+from kernwatch.service.jobs.results import read_gaps, read_report, read_results
 from kernwatch.service.jobs.views import JobView, job_views, task_views
+from kernwatch.service.jobs.waiting import why_waiting
 from kernwatch.service.store.database import Database
 from kernwatch.service.store.tables import Job, LogRow, Project, ResultRow, Role, State, Task
 from kernwatch.service.web.paging import Page, Paging, RowId
@@ -35,8 +38,15 @@ def list_jobs(visit: Visit, project: Project | None, paging: Paging, state: str 
         return paging.page(job_views(session, rows), lambda view: view.id)
 
 
+class Tally(NamedTuple):
+    results: Counter[str]
+    """How many failed or have each verdict."""
+    broken: int
+    """Benchmarks that could not be read."""
+
+
 @lru_cache(maxsize=4096)
-def _tally(database: Database, job_id: int) -> Counter[str]:
+def _tally(database: Database, job_id: int) -> Tally:
     """Of a job that is done, and so never changes. The database counts, as parsing large reports would be slow."""
     summary = (type_coerce if database.is_sqlite else cast)(ResultRow.summary, JSON)
     kinds = summary["status"].as_string().label("status"), summary["verdict"].as_string().label("verdict")
@@ -45,11 +55,11 @@ def _tally(database: Database, job_id: int) -> Counter[str]:
         counts = select(*kinds, func.count()).where(ResultRow.job_id == job_id).group_by("status", "verdict")
         for status, verdict, count in session.execute(counts):
             tally["failed" if status in FAILURES else verdict] += count
-    return tally
+        return Tally(tally, len({gap.benchmark for gap in read_gaps(session, job_id) if gap.error}))
 
 
-def tallies(visit: Visit, views: Sequence[JobView]) -> dict[int, Counter[str]]:
-    """For each job that is done, how many of its results failed or have each verdict."""
+def tallies(visit: Visit, views: Sequence[JobView]) -> dict[int, Tally]:
+    """For each job that is done."""
     return {view.id: _tally(visit.service.database, view.id) for view in views if view.state == "done"}
 
 
@@ -73,8 +83,14 @@ def job_page(id: RowId, visit: VisitDep, selection: SelectionDep) -> Response:
     tasks = select(Task).where(Task.job_id == id).order_by(urgency, Task.id).limit(MAX_TASKS)
     lines = select(LogRow).where(LogRow.job_id == id).order_by(LogRow.id.desc()).limit(MAX_LOG_LINES)
     with visit.service.database.read() as session:
+        view, request = job_views(session, [job])[0], JobRequest.model_validate(job.request)
         values = {
-            "job": job_views(session, [job])[0],
+            "job": view,
+            "message": view.message or why_waiting(visit.service, session, job),
+            "filters": request.filters(),
+            "again": address(
+                f"/projects/{project.name}/jobs/new", head=job.head, base=job.base, **scope_fields(request)
+            ),
             "pull": job.context.get("pull"),
             "tasks": task_views(session, session.scalars(tasks).all()),
             "log": session.scalars(lines).all()[::-1],

@@ -1,12 +1,19 @@
 """Signing in and out. The cookie holds the token, so revoking a token ends its sessions on every replica."""
 
-import re
 from typing import Annotated
 
 from fastapi import Form, Request, Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from kernwatch.dashboard.pages.visit import ActionDep, VisitDep, cookie_name, page_router, redirect, refuse_other_sites
+from kernwatch.dashboard.pages.visit import (
+    ActionDep,
+    VisitDep,
+    cookie_name,
+    is_own_path,
+    page_router,
+    redirect,
+    refuse_other_sites,
+)
 from kernwatch.service.access.tokens import authenticate
 from kernwatch.service.errors import UnauthorizedError
 
@@ -28,8 +35,7 @@ def sign_in(visit: VisitDep, token: Annotated[str, Form()] = "", next: Annotated
             raise UnauthorizedError("That is a worker's token. Use one with the read, submit or admin role.")
     except UnauthorizedError as error:
         return visit.page("sign_in.html", None, status=401, next=next, error=str(error))
-    # Browsers read `//host` and `/\host` as another site.
-    response = redirect(next if re.fullmatch(r"/(?![/\\])[!-~]*", next) else "/")
+    response = redirect(next if is_own_path(next) else "/")
     secure = visit.request.url.scheme == "https" or visit.request.headers.get("origin", "").startswith("https:")
     response.set_cookie(cookie_name(visit.request), token.strip(), SESSION_S, httponly=True, secure=secure)
     return response
@@ -54,4 +60,16 @@ class DataLinks:
             request = Request(scope)
             if "authorization" not in request.headers and (token := request.cookies.get(cookie_name(request))):
                 scope["headers"] = [*scope["headers"], (b"authorization", f"Bearer {token}".encode())]
+                send = _unstored(send)
         await self.app(scope, receive, send)
+
+
+def _unstored(send: Send) -> Send:
+    """Or the browser would still have the data after signing out."""
+
+    async def send_with_header(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            message["headers"] = [*message["headers"], (b"cache-control", b"no-store")]
+        await send(message)
+
+    return send_with_header

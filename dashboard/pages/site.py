@@ -21,5 +21,6 @@ def add_pages(app: FastAPI) -> None:
     for module in (overview, series, alerts, compare, jobs, submit, variants, fleet, session, static):
         app.include_router(module.router, include_in_schema=False)
     static.prepare_assets()
-    app.add_exception_handler(404, _not_found)
+    for status in (404, 405):  # The second is a form's address, opened as a page.
+        app.add_exception_handler(status, _not_found)
     app.add_middleware(session.DataLinks, prefix=API)

@@ -1,11 +1,12 @@
 """One request for a page: who is asking, whether a form is really theirs, and how the answer is sent."""
 
 import hmac
+import re
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import unquote, urlencode, urlsplit
 
 from fastapi import APIRouter, Depends, Form, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -13,22 +14,26 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from sqlalchemy import select
+from starlette.types import Message
 
 from kernwatch.dashboard.assets import content_policy
+from kernwatch.dashboard.pages.forms import Filled, Refusal, Typed
 from kernwatch.dashboard.pages.static import asset_url
 from kernwatch.dashboard.rendering import render
 from kernwatch.service.access.projects import find_project
 from kernwatch.service.access.tokens import Caller, authenticate
 from kernwatch.service.context import Service
-from kernwatch.service.errors import ForbiddenError, ServiceError, TooManyError, UnauthorizedError
+from kernwatch.service.errors import ForbiddenError, NotFoundError, ServiceError, TooManyError, UnauthorizedError
 from kernwatch.service.store.tables import Project, Role
 
 _SELF = "'self'"
+_REFUSAL = "kernwatch.refusal"
 _HEADERS = {
     "Content-Security-Policy": (
         f"{content_policy(_SELF, _SELF)}; connect-src 'self'; form-action 'self'; frame-ancestors 'none'"
     ),
-    "Cache-Control": "private, no-cache",
+    # Or Back would show a private page after signing out, and a form whose job was submitted already.
+    "Cache-Control": "no-store",
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
@@ -43,6 +48,11 @@ def address(path: str, **query: Any) -> str:
     """With the parameters that have a value."""
     text = urlencode({name: value for name, value in query.items() if value not in (None, "")}, doseq=True)
     return f"{path}?{text}" if text else path
+
+
+def is_own_path(text: str) -> bool:
+    """Browsers read `//host` and `/\\host` as another site."""
+    return bool(re.fullmatch(r"/(?![/\\])[!-~]*", text))
 
 
 def redirect(path: str, **query: Any) -> RedirectResponse:
@@ -72,6 +82,32 @@ class Visit:
         projects = self.projects()
         return projects[0] if len(projects) == 1 else None
 
+    @property
+    def server(self) -> str:
+        """The address that commands must be given."""
+        return (self.service.settings.public_url or str(self.request.base_url)).rstrip("/")
+
+    @property
+    def refusal(self) -> Refusal | None:
+        """Of the form that was sent from this page."""
+        return self.request.scope.get(_REFUSAL)
+
+    def form(self, action: str, values: Mapping[str, Any] | None = None) -> Filled:
+        """The form that is sent to `action`, with its first values unless it was just refused."""
+        if self.refusal and self.refusal.action == action:
+            return Filled(action, self.refusal.typed, self.refusal)
+        return Filled.first(action, values or {})
+
+    def came_from(self) -> str:
+        """The address of the page that led here, if it is one of ours."""
+        page = urlsplit(self.request.headers.get("referer", ""))
+        ours = page.netloc in _hosts(self) and is_own_path(page.path) and not page.path.startswith("/api/")
+        return f"{page.path}?{page.query}".removesuffix("?") if ours else ""
+
+    def confirm(self, question: str, project: Project | None, *, kind: str, **values: Any) -> HTMLResponse:
+        """Asks before a form does what cannot be undone. The answer sends it again, with `confirmed` set."""
+        return self.page("confirm.html", project, question=question, kind=kind, **values)
+
     def here(self, **changes: Any) -> str:
         """This page's address, with some parameters changed."""
         given = self.request.query_params
@@ -79,7 +115,14 @@ class Visit:
 
     def page(self, template: str, project: Project | None, *, status: int = 200, **values: Any) -> HTMLResponse:
         shared = {"visit": self, "project": project, "asset": asset_url, "address": address}
-        return HTMLResponse(render(template, shared | values), status, _HEADERS)
+        page = HTMLResponse(render(template, shared | values), status, _HEADERS)
+        if self.refusal:
+            page.status_code, self.refusal.page = self.refusal.status, page
+        return page
+
+
+def _hosts(visit: Visit) -> set[str]:
+    return {visit.request.headers.get("host", ""), urlsplit(visit.server).netloc}
 
 
 def _visit(request: Request) -> Visit:
@@ -96,15 +139,16 @@ def _visit(request: Request) -> Visit:
 VisitDep = Annotated[Visit, Depends(_visit)]
 
 
-def refuse_other_sites(visit: Visit) -> None:
+def _is_from_our_site(visit: Visit) -> bool:
     headers = visit.request.headers
     # Browsers send the first only to https and loopback addresses, and the second with every form.
     if site := headers.get("sec-fetch-site"):
-        ours = site in ("same-origin", "none")
-    else:
-        hosts = headers.get("host"), urlsplit(visit.service.settings.public_url or "").netloc
-        ours = "origin" not in headers or (headers["origin"].partition("://")[2] or "null") in hosts
-    if not ours:
+        return site in ("same-origin", "none")
+    return "origin" not in headers or (headers["origin"].partition("://")[2] or "null") in _hosts(visit)
+
+
+def refuse_other_sites(visit: Visit) -> None:
+    if not _is_from_our_site(visit):
         raise ForbiddenError("This form was sent from another site, so nothing was done.")
 
 
@@ -113,7 +157,7 @@ def _action(visit: VisitDep, form_key: Annotated[str, Form()] = "") -> Visit:
     if visit.caller.role is None:
         raise UnauthorizedError("Nothing was done, because you are not signed in.")
     if not hmac.compare_digest(form_key.encode(), visit.form_key.encode()):
-        raise ForbiddenError("This form is from an earlier sign-in, so nothing was done. Go back and reload the page.")
+        raise ForbiddenError("This form is from an earlier sign-in, so nothing was done. Send it again.")
     return visit
 
 
@@ -121,17 +165,54 @@ ActionDep = Annotated[Visit, Depends(_action)]
 """For a form that changes something."""
 
 
-def describe(errors: Sequence[Mapping[str, Any]]) -> str:
-    """Pydantic's errors, each under its field's name."""
-    return " ".join(
-        f"{[part for part in error['loc'] if isinstance(part, str)][-1]}: {error['msg'].removeprefix('Value error, ')}."
-        for error in errors[:5]
-    )
+Confirmed = Annotated[bool, Form()]
 
 
 def refusal_page(request: Request, status: int, reason: str) -> Response:
     visit = _visit(request)
-    return visit.page("refusal.html", visit.chosen_project(""), status=status, code=status, reason=reason)
+    project = visit.chosen_project("")
+    with suppress(ServiceError):
+        project = visit.chosen_project(request.path_params.get("name", ""))
+    return visit.page("refusal.html", project, status=status, code=status, reason=reason)
+
+
+async def _typed(request: Request) -> Typed:
+    form = await request.form()
+    return {name: [text for text in form.getlist(name) if isinstance(text, str)] or [""] for name in form}
+
+
+async def _form_again(request: Request, refusal: Refusal) -> Response | None:
+    """The page that the form was on, as it is now, with the refusal and what was typed."""
+    visit = await run_in_threadpool(_visit, request)
+    if not _is_from_our_site(visit):
+        return None
+    path, _, query = (visit.came_from() or request.url.path).partition("?")
+    kept = "type", "asgi", "http_version", "scheme", "server", "client", "root_path", "headers"
+    scope = {name: request.scope[name] for name in kept} | {_REFUSAL: refusal}
+    scope |= {"method": "GET", "path": unquote(path), "query_string": query.encode()}
+
+    async def receive() -> Message:
+        return {"type": "http.request"}
+
+    async def discard(_message: Message) -> None:
+        pass
+
+    await request.app(scope, receive, discard)
+    return refusal.page
+
+
+async def _refuse(request: Request, error: ServiceError | RequestValidationError) -> Response:
+    if isinstance(error, RequestValidationError) and error.errors()[0]["loc"][:1] == ("path",):
+        error = NotFoundError(f"There is no page at {request.url.path[:200]}.")
+    if request.method == "POST":
+        refusal = Refusal.of(error, request.url.path, await _typed(request))
+        if page := await _form_again(request, refusal):
+            return page
+    else:
+        # The API's advice, to send a header, is of no use here.
+        error = UnauthorizedError("This page needs a token.") if isinstance(error, UnauthorizedError) else error
+        refusal = Refusal.of(error, "", {})
+    return await run_in_threadpool(refusal_page, request, refusal.status, " ".join(refusal.unplaced.values()))
 
 
 class _PageRoute(APIRoute):
@@ -143,13 +224,8 @@ class _PageRoute(APIRoute):
         async def handle_refusals(request: Request) -> Response:
             try:
                 return await handle(request)
-            except ServiceError as error:
-                status, reason = error.status, str(error)
-            except RequestValidationError as error:
-                status, reason = 422, describe(error.errors())
-                if error.errors()[0]["loc"][0] == "path":
-                    status, reason = 404, f"There is no page at {request.url.path[:200]}."
-            return await run_in_threadpool(refusal_page, request, status, reason)
+            except (ServiceError, RequestValidationError) as error:
+                return await _refuse(request, error)
 
         return handle_refusals
 

@@ -1,5 +1,36 @@
-// What only served pages do: submit filters as they change, and keep work in progress up to date.
+// What only served pages do: keep every choice in the address, submit filters as they change, and copy commands.
 "use strict";
+
+if (document.body.dataset.address) history.replaceState(null, "", document.body.dataset.address);
+
+// Puts parameters, each with a list of values, in the page's address and in whatever leads back to this view.
+function remember(parameters) {
+  function changed(address) {
+    const url = new URL(address);
+    for (const [name, values] of Object.entries(parameters)) {
+      url.searchParams.delete(name);
+      for (const value of values) if (value) url.searchParams.append(name, value);
+    }
+    return url.pathname + url.search;
+  }
+  const here = changed(location.href);
+  history.replaceState(null, "", here);
+  for (const link of document.querySelectorAll("a[data-same-view]")) link.href = changed(link.href);
+  for (const link of document.querySelectorAll("a[data-sign-in]")) link.search = new URLSearchParams({ next: here });
+  for (const field of document.querySelectorAll("input[data-same-view]")) {
+    field.value = new URLSearchParams(location.search).get(field.name) ?? "";
+    field.disabled = !field.value;
+  }
+}
+
+document.addEventListener("input", ({ target }) => {
+  if (target.form?.matches("[data-remember]")) remember({ [target.name]: new FormData(target.form).getAll(target.name) });
+});
+
+// A form that the browser brings back from its memory is a new form, and not a double click on the old one.
+addEventListener("pageshow", () => {
+  for (const field of document.querySelectorAll("input[name=nonce]")) field.value = crypto.getRandomValues(new Uint32Array(4)).join("");
+});
 
 // Arrow keys change a closed select at every step, so the keyboard applies a filter with the form's button.
 let usedPointer = false;
@@ -9,43 +40,9 @@ document.addEventListener("change", ({ target }) => {
   if (usedPointer && target.matches("[data-filters] select")) target.form.requestSubmit();
 });
 
-// A page with `data-refresh` is fetched again, and each `data-live` part that has changed is replaced.
-const shownParts = new Map([...document.querySelectorAll("[data-live]")].map((part) => [part.id, part.innerHTML]));
-
-function replacePart(part, fresh) {
-  const focused = part.contains(document.activeElement) && document.activeElement;
-  if (focused && focused.matches("input, select")) return false;
-  const focusedFold = focused && focused.matches("summary") && focused.parentElement.id;
-  const focusedLink = focused && focused.getAttribute("href");
-  shownParts.set(part.id, fresh.innerHTML);
-  for (const fold of part.querySelectorAll("details[id]")) {
-    const twin = fresh.querySelector(`#${CSS.escape(fold.id)}`);
-    if (twin && fold.matches(".row[open]")) twin.replaceWith(fold);
-    else if (twin) twin.open = fold.open;
-  }
-  for (const chart of part.querySelectorAll(".chart[data-drawn]")) Plotly.purge(chart);
-  part.replaceChildren(...fresh.childNodes);
-  charts.drawAll(part);
-  if (focusedFold) document.getElementById(focusedFold)?.firstElementChild.focus({ preventScroll: true });
-  if (focusedLink) part.querySelector(`[href="${CSS.escape(focusedLink)}"]`)?.focus({ preventScroll: true });
-  return true;
-}
-
-async function refresh() {
-  let again = true;
-  if (!document.hidden) {
-    const page = await fetchPage(location.href).catch(() => null);
-    document.getElementById("stale").hidden = page !== null;
-    if (page) {
-      again = "refresh" in page.body.dataset;
-      document.title = page.title;
-      for (const fresh of page.querySelectorAll("[data-live]")) {
-        const part = document.getElementById(fresh.id);
-        if (part && shownParts.get(part.id) !== fresh.innerHTML && !replacePart(part, fresh)) again = true;
-      }
-    }
-  }
-  if (again) setTimeout(refresh, 1000 * document.body.dataset.refresh);
-}
-
-if ("refresh" in document.body.dataset) setTimeout(refresh, 1000 * document.body.dataset.refresh);
+document.addEventListener("click", ({ target }) => {
+  if (!target.matches("[data-copy]")) return;
+  getSelection().selectAllChildren(target.previousElementSibling);
+  // The newer clipboard API is missing on a page that is served over plain http.
+  if (document.execCommand("copy")) target.textContent = "Copied";
+});

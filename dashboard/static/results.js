@@ -1,9 +1,11 @@
 // Opens a result's row. In the self-contained report, which has no server to ask, it also filters the rows.
 "use strict";
 
-async function fetchPage(url) {
-  const response = await fetch(url);
-  if (!response.ok) throw new Error(`the service answered ${response.status}`);
+async function fetchPage(url, options) {
+  const response = await fetch(url, options);
+  // A refused form comes back on its page.
+  const refused = options && response.headers.get("content-type")?.startsWith("text/html");
+  if (!response.ok && !refused) throw new Error(`the service answered ${response.status}`);
   return new DOMParser().parseFromString(await response.text(), "text/html");
 }
 
@@ -40,17 +42,23 @@ document.addEventListener("chart_click", ({ target, detail }) => {
 addEventListener("hashchange", () => reveal(location.hash.slice(1)));
 reveal(location.hash.slice(1));
 
+// `n=64` matches neither `n=640` nor `min=64`.
+function wordPattern(word) {
+  const [start, end] = [/^[^=]+=/.test(word) ? "(?<!\\w)" : "", /=./.test(word) ? "(?![\\w.])" : ""];
+  return new RegExp(start + word.replace(/\W/g, "\\$&") + end);
+}
+
 const localFilters = document.querySelector("form[data-local]");
 localFilters?.addEventListener("submit", (event) => event.preventDefault());
 localFilters?.addEventListener("input", () => {
   const { q, device, show } = Object.fromEntries(new FormData(localFilters));
-  const words = q.toLowerCase().split(/\s+/);
+  const patterns = q.toLowerCase().split(/[\s,]+/).map(wordPattern);
   let total = 0;
   for (const section of document.querySelectorAll("[data-section]")) {
     let count = 0;
     for (const row of section.querySelectorAll(".row")) {
       const wanted = (!show || show === section.dataset.section) && (!device || device === row.dataset.device);
-      row.hidden = !(wanted && words.every((word) => row.dataset.text.includes(word)));
+      row.hidden = !(wanted && patterns.every((pattern) => pattern.test(row.dataset.text)));
       count += !row.hidden;
     }
     section.hidden = !count;

@@ -1,11 +1,13 @@
 """A report's results: filtered, in sections, the ones that matter first."""
 
 import hashlib
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from kernwatch.reports.models import Report, Result, label
+from kernwatch.reports.models import Gap, Report, Result, label
 from kernwatch.reports.outcome import by_importance
+from kernwatch.reports.search import search_words, word_pattern
 
 SECTIONS = {
     "failed": "Failing",
@@ -20,7 +22,7 @@ SECTIONS = {
 @dataclass(frozen=True)
 class Filters:
     q: str = ""
-    """Words that must all occur in a row's benchmark, case, variant or device."""
+    """Words that must all occur in a row's benchmark, case, variant or device. `n=64` must occur whole."""
     device: str = ""
     show: str = ""
     """One of `SECTIONS`."""
@@ -75,6 +77,20 @@ def section_name(result: Result) -> str:
     return "undecided" if result.undecided else "other"
 
 
+def by_reason(gaps: Iterable[Gap]) -> list[tuple[str, list[str]]]:
+    """Each reason once, with what it applies to."""
+    subjects: dict[str, list[str]] = {}
+    for gap in gaps:
+        subject = " · ".join(filter(None, (gap.benchmark, gap.backend, gap.device)))
+        subjects.setdefault(gap.reason, []).extend([subject] if subject else [])
+    return list(subjects.items())
+
+
+def explain(gaps: Iterable[Gap], message: str) -> bool:
+    """Whether a gap says what a job's or a task's message says."""
+    return any(gap.reason.startswith(message) or message.endswith(gap.reason) for gap in gaps)
+
+
 def extent(results: Iterable[Result]) -> tuple[float, float]:
     """The changes that a scale must hold. An undecided row's interval may be huge, and ends in an arrow instead."""
     ends = [-0.02, 0.02]
@@ -90,8 +106,9 @@ def arrange(report: Report, filters: Filters) -> Arrangement:
     results = report.results
     if filters.device:
         results = [result for result in results if device_label(result) == filters.device]
-    if words := filters.q.lower().split():
-        results = [result for result in results if all(map(search_text(result).__contains__, words))]
+    if patterns := [re.compile(word_pattern(word)) for word in search_words(filters.q.lower())]:
+        texts = zip(results, map(search_text, results), strict=True)
+        results = [result for result, text in texts if all(pattern.search(text) for pattern in patterns)]
     if filters.show:
         results = [result for result in results if section_name(result) == filters.show]
     results = by_importance(results)

@@ -19,7 +19,7 @@ _LOOKS = {
     ("failed", "✕"): ["wrong", "build_failed", "crashed", "timed_out", "failed", "offline"],
     ("unsure", "?"): ["inconclusive", "mixed", "unclear", "ambiguous", "unconfirmed"],
     ("unsure", "≠"): ["workload_changed"],
-    ("unsure", "!"): ["open"],
+    ("unsure", "!"): ["open", "nothing measured", "draining", "drained"],
     ("active", "+"): ["added"],
     ("active", "●"): ["running", "busy"],
     ("active", "✓"): ["acknowledged"],
@@ -36,12 +36,17 @@ def mark(name: str) -> Mark:
     return _MARKS.get(name) or Mark("same", "–", name.replace("_", " "))
 
 
-def result_mark(result: Result) -> Mark:
+def result_mark(result: Result, base: object) -> Mark:
+    """`base` is the report's base commit, if it has one."""
     if result.status not in ("ok", None):
         return mark(result.status or "")
     if result.verdict == "same" and result.identical:
         return mark("identical")
-    return mark(result.verdict or ("fixed" if result.base_status not in ("ok", "unsupported", None) else "ok"))
+    if result.verdict:
+        return mark(result.verdict)
+    if base and result.recovered:
+        return mark("fixed")
+    return mark("not compared" if base or result.base_status else "baseline")
 
 
 def short_commit(name: str) -> str:

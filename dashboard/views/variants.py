@@ -27,6 +27,9 @@ class Matrix:
     rows: list[tuple[dict[str, Value], dict[str, Cell]]]
     winners: dict[str, Result]
 
+    def any_cell(self, device: str) -> Cell | None:
+        return next((cells[device] for _, cells in self.rows if device in cells), None)
+
 
 @dataclass(frozen=True)
 class Effect:

@@ -1,5 +1,6 @@
 """What a job asks for."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, StringConstraints, field_validator
@@ -47,6 +48,13 @@ class Scope(StrictBody):
         if self.backends and device.backend not in self.backends:
             return False
         return not self.devices or any(names_device(pattern, device.name) for pattern in self.devices)
+
+    def filters(self) -> dict[str, Sequence[str]]:
+        """Those that are set, and so may leave something out."""
+        options = self.options
+        given: dict[str, Sequence[str]] = {"backends": self.backends, "devices": self.devices, "labels": self.labels}
+        given |= {"benchmarks": options.benchmarks, "cases": options.cases, "variants": options.variants}
+        return {name: values for name, values in given.items() if values}
 
     def job_request(self, head: str, base: str | None) -> "JobRequest":
         return JobRequest(head=head, base=base, **self.model_dump(include=set(Scope.model_fields)))

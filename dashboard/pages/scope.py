@@ -1,0 +1,52 @@
+"""The fields that say what to measure and where, which a job, a followed branch and a link all have."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from kernwatch.dashboard.pages.forms import parts
+from kernwatch.service.jobs.requests import Scope
+
+
+class ScopeForm(BaseModel):
+    """As typed."""
+
+    backends: list[str] = []
+    devices: str = ""
+    labels: str = ""
+    benchmarks: str = ""
+    cases: str = ""
+    variants: str = ""
+    threshold: str = ""
+    full: bool = False
+
+    def scope(self, earlier: Scope | None = None) -> dict[str, Any]:
+        """Options that have no field stay as they were."""
+        options = {
+            "benchmarks": self.benchmarks.replace(",", " ").split(),
+            "cases": parts(self.cases, ";"),
+            "variants": parts(self.variants, ";"),
+            "threshold": self.threshold.strip().removesuffix("%") or None,
+            "full": self.full,
+        }
+        return {
+            "backends": self.backends,
+            "devices": parts(self.devices, ","),
+            "labels": self.labels.replace(",", " ").split(),
+            "options": (earlier.options.model_dump() if earlier else {}) | options,
+        }
+
+
+def scope_fields(scope: Scope) -> dict[str, Any]:
+    """A stored scope, as its form shows it."""
+    options = scope.options
+    return {
+        "backends": scope.backends,
+        "devices": ", ".join(scope.devices),
+        "labels": ", ".join(scope.labels),
+        "benchmarks": ", ".join(options.benchmarks),
+        "cases": "; ".join(options.cases),
+        "variants": "; ".join(options.variants),
+        "threshold": options.threshold and f"{options.threshold:g}",
+        "full": options.full or None,
+    }
