@@ -16,7 +16,7 @@ Every call may be repeated, and should be after a lost connection, a 429 or a 5x
     404       the worker is unknown (register again), or the attempt is not this token's
     409       the attempt is over: it was cancelled, ran out of time or moved. Drop it; nothing in the call was stored
     413, 422  the body is too large or malformed
-    426       the service speaks another version of this protocol
+    426       the service does not speak the worker's version of this protocol
 """
 
 from typing import Annotated, Literal
@@ -26,7 +26,9 @@ from pydantic import ConfigDict, Field
 from kernwatch.reports.models import Count, Device, Gap, Message, Model, Name, Result
 from kernwatch.workers.task import Folders, Options
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
+# The service still serves this one, with the jobs that its workers can do right.
+FIRST_PROTOCOL = 1
 
 MAX_BODY_BYTES = 16 * 2**20
 MAX_RESULTS_PER_CALL = 500

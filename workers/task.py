@@ -13,7 +13,7 @@ from pydantic import AfterValidator, Field
 from kernwatch.reports.models import Cache, Model, Name, Value
 
 BENCH_FILE = "bench.py"
-_MAX_PARSED_BYTES = 100_000
+MAX_PARSED_BYTES = 100_000
 
 
 def _selector(text: str) -> str:
@@ -82,7 +82,7 @@ class Folders(Model):
 def _declared_name(source: bytes) -> str | None:
     """The `name=` of a `bench.py`, where it is a plain string. The file is parsed and never run."""
     with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
-        for node in ast.walk(ast.parse(source if len(source) <= _MAX_PARSED_BYTES else b"")):
+        for node in ast.walk(ast.parse(source if len(source) <= MAX_PARSED_BYTES else b"")):
             match node:
                 case ast.Call(func=ast.Name(id="Benchmark") | ast.Attribute(attr="Benchmark"), keywords=keywords):
                     for keyword in keywords:

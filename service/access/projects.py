@@ -14,7 +14,8 @@ from kernwatch.service.errors import ConflictError, InvalidError, NotFoundError,
 from kernwatch.service.repositories.addresses import check_address
 from kernwatch.service.repositories.git import git
 from kernwatch.service.store.database import insert
-from kernwatch.service.store.tables import Project, Role
+from kernwatch.service.store.locks import lock_rows, lock_tasks_and_jobs
+from kernwatch.service.store.tables import Job, Project, Role, Worker
 from kernwatch.service.web.bodies import StrictBody
 
 
@@ -79,6 +80,10 @@ def change_project(service: Service, project: Project, change: ProjectChange) ->
 def delete_project(service: Service, project: Project) -> None:
     """With its jobs, history and tokens."""
     with service.database.write() as session:
+        # The cascade alone would take each job before its tasks.
+        session.get(Project, project.id, with_for_update=True)
+        lock_rows(session, Worker, Worker.project_id == project.id)
+        lock_tasks_and_jobs(session, Job.project_id == project.id)
         session.execute(delete(Project).where(Project.id == project.id))
     if project.repository is not None:
         shutil.rmtree(service.mirror(project).path, ignore_errors=True)

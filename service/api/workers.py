@@ -17,6 +17,7 @@ from kernwatch.service.jobs.views import WorkerView, visible_workers, worker_vie
 from kernwatch.service.store.tables import Job, Project, Task, Worker
 from kernwatch.service.web.paging import Page, PagingDep
 from kernwatch.workers.protocol import (
+    FIRST_PROTOCOL,
     PROTOCOL_VERSION,
     WORKER_ID_PATTERN,
     Ack,
@@ -41,11 +42,11 @@ async def _worker_caller(caller: CallerDep) -> Caller:
     return caller
 
 
-async def _same_protocol(request: Request) -> None:
+async def _known_protocol(request: Request) -> None:
     """Before the body is validated, since another version's body may look like anything."""
     with suppress(ValueError, AttributeError, RecursionError):
         version = (await request.json()).get("protocol")
-        if isinstance(version, int) and version != PROTOCOL_VERSION:
+        if isinstance(version, int) and not FIRST_PROTOCOL <= version <= PROTOCOL_VERSION:
             older = "worker" if version < PROTOCOL_VERSION else "service"
             raise ProtocolError(
                 f"The worker speaks protocol {version} and the service {PROTOCOL_VERSION}. Upgrade the {older}."
@@ -63,7 +64,7 @@ def list_workers(service: ServiceDep, caller: CallerDep, paging: PagingDep) -> P
         return paging.page(worker_views(session, workers), lambda view: view.id)
 
 
-@router.put("/workers/{worker}", dependencies=[Depends(_worker_caller), Depends(_same_protocol)])
+@router.put("/workers/{worker}", dependencies=[Depends(_worker_caller), Depends(_known_protocol)])
 def register_worker(worker: Id, body: Registration, service: ServiceDep, caller: WorkerCaller) -> Welcome:
     registration.register_worker(service, caller, worker, body)
     lease_s = service.settings.lease_s

@@ -11,22 +11,16 @@ from kernwatch.service.access.tokens import Caller
 from kernwatch.service.context import Service
 from kernwatch.service.errors import ConflictError, InvalidError, NotFoundError, TooLargeError
 from kernwatch.service.jobs.availability import online_until
-from kernwatch.service.jobs.lifecycle import end_job_if_complete, lock_job, log
+from kernwatch.service.jobs.lifecycle import end_job_if_complete, log
 from kernwatch.service.jobs.results import store_gaps, store_results
 from kernwatch.service.store.database import insert
+from kernwatch.service.store.locks import lock_job, lock_task
 from kernwatch.service.store.tables import Attempt, GapRow, LogRow, Outcome, ResultRow, Task, Worker, now
 from kernwatch.workers.protocol import Findings, Finish, Heartbeat
 
 MAX_LOG_LINES = 5000
 MAX_RESULTS_PER_TASK = 20_000
 MAX_GAPS_PER_JOB = 5000
-
-
-def lock_task(session: Session, attempt: Attempt) -> Task:
-    """Also reads the attempt again, since it may have ended while this waited."""
-    task = session.get_one(Task, attempt.task_id, with_for_update={"key_share": True})
-    session.refresh(attempt)
-    return task
 
 
 def find_attempt(session: Session, caller: Caller, attempt_id: str) -> Attempt:
@@ -70,7 +64,7 @@ def _store_log(session: Session, task: Task, attempt: Attempt, news: Heartbeat) 
     cut = f"The log is cut off after {MAX_LOG_LINES:,} lines."
     lines = {min(line.number, MAX_LOG_LINES): line.text if line.number < MAX_LOG_LINES else cut for line in news.log}
     if lines:
-        lock_job(session, task.job_id)  # So that ids are committed in order, and a reader's cursor skips none.
+        lock_job(session, task.job_id)  # As for `log`.
         rows = [{**owner, "number": number, "text": text} for number, text in lines.items()]
         session.execute(insert(session, LogRow).on_conflict_do_nothing(), rows)
 
@@ -96,15 +90,16 @@ def end_attempt(
 ) -> None:
     """The caller holds the task's lock."""
     attempt.outcome = outcome
+    job = lock_job(session, task.job_id)
     if outcome == "done":
         task.state = "done"
-        end_job_if_complete(service, session, lock_job(session, task.job_id))
+        end_job_if_complete(service, session, job)
         return
     if outcome == "released":
-        log(session, task.job_id, f"{task.title}: handed back by {attempt.worker_name}.", task.id)
+        log(session, job, f"{task.title}: handed back by {attempt.worker_name}.", task.id)
     else:
         task.losses += 1
-        log(session, task.job_id, f"{task.title}: {outcome} on {attempt.worker_name}. {reason}", task.id)
+        log(session, job, f"{task.title}: {outcome} on {attempt.worker_name}. {reason}", task.id)
     if task.losses >= service.settings.max_attempts:
         fail_task(service, session, task, f"Given up after {task.losses} attempts. The last: {reason}")
     else:

@@ -11,9 +11,10 @@ from sqlalchemy.orm import Session
 from kernwatch.service.access.tokens import Caller
 from kernwatch.service.context import Service
 from kernwatch.service.errors import InvalidError
-from kernwatch.service.fleet.attempts import end_attempt, lock_task
+from kernwatch.service.fleet.attempts import end_attempt
 from kernwatch.service.jobs.availability import lock_worker, online_until
-from kernwatch.service.jobs.lifecycle import lock_job, log, start_job
+from kernwatch.service.jobs.lifecycle import log, start_job
+from kernwatch.service.store.locks import lock_job, lock_task
 from kernwatch.service.store.tables import Attempt, Job, Project, Task, Worker, now
 from kernwatch.workers.protocol import Assignment
 
@@ -46,7 +47,8 @@ def claim_task(service: Service, caller: Caller, worker_id: str, hardware: str, 
                 end_attempt(service, session, task, attempt, "lost", "The worker dropped the task.")
                 return Claimed()
 
-        conditions = [Task.state == "queued", Task.labels.in_(_label_sets(session, worker))]
+        conditions = [Task.state == "queued", Task.protocol <= worker.protocol]
+        conditions.append(Task.labels.in_(_label_sets(session, worker)))
         conditions.append(or_(*(and_(Task.backend == backend, Task.device == name) for backend, name in devices)))
         if not worker.sandboxed:
             conditions.append(Task.trusted.is_(True))
@@ -55,10 +57,11 @@ def claim_task(service: Service, caller: Caller, worker_id: str, hardware: str, 
         first = select(Task).where(*conditions).order_by(Task.rank, Task.id).limit(1)
         found = session.scalar(first.with_for_update(skip_locked=True, key_share=True))
         if found is None:
-            return Claimed(None, (frozenset(devices), frozenset(worker.labels), worker.sandboxed, worker.project_id))
+            limits = frozenset(worker.labels), worker.sandboxed, worker.project_id, worker.protocol
+            return Claimed(None, (frozenset(devices), limits))
 
-        job = session.get_one(Job, found.job_id)
-        if job.state == "queued" and lock_job(session, job.id).state == "queued":
+        job = lock_job(session, found.job_id)
+        if job.state == "queued":
             start_job(service, session, job)
         found.state, found.stranded_since, found.message = "running", None, None
         attempt = Attempt(
@@ -72,7 +75,7 @@ def claim_task(service: Service, caller: Caller, worker_id: str, hardware: str, 
             expires_at=now(service.settings.lease_s),
         )
         session.add(attempt)
-        log(session, job.id, f"{found.title}: started on {worker.name}.", found.id)
+        log(session, job, f"{found.title}: started on {worker.name}.", found.id)
         return Claimed(_assignment(session, job, found, attempt))
 
 

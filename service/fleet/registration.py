@@ -5,25 +5,27 @@ from sqlalchemy import delete, select
 from kernwatch.service.access.tokens import Caller
 from kernwatch.service.context import Service
 from kernwatch.service.errors import ConflictError, NotFoundError
-from kernwatch.service.fleet.attempts import end_attempt, lock_task
+from kernwatch.service.fleet.attempts import end_attempt
 from kernwatch.service.jobs.availability import online_until
 from kernwatch.service.jobs.lifecycle import queue_waiting_jobs
 from kernwatch.service.jobs.results import fill_ceilings
+from kernwatch.service.store.locks import lock_task
 from kernwatch.service.store.tables import Attempt, Worker, now
 from kernwatch.workers.protocol import Registration
 
 
 def register_worker(service: Service, caller: Caller, worker_id: str, registration: Registration) -> None:
-    facts = registration.model_dump(mode="json", exclude={"protocol"})
+    facts = registration.model_dump(mode="json")
     with service.database.write() as session:
         earlier = session.get(Worker, worker_id, with_for_update=True)
         if earlier is not None and earlier.token_id != caller.token_id:
             raise ConflictError(f"Worker {worker_id} registered with another token. Choose a new id.")
-        # What a restarted worker left behind.
-        gone = Worker.name == registration.name, Worker.online_until <= now(), Worker.id != worker_id
-        session.execute(delete(Worker).where(*gone, Worker.project_id == caller.project_id))
         times = {"seen_at": now(), "online_until": online_until(service), "stopped": False}
         session.merge(Worker(id=worker_id, token_id=caller.token_id, project_id=caller.project_id, **facts, **times))
+        # What a restarted worker left behind.
+        gone = Worker.name == registration.name, Worker.online_until <= now(), Worker.project_id == caller.project_id
+        left = session.scalars(select(Worker.id).where(*gone).with_for_update(skip_locked=True)).all()
+        session.execute(delete(Worker).where(Worker.id.in_(left)))
         fill_ceilings(session, worker_id, facts["devices"])
     queue_waiting_jobs(service)
 

@@ -15,7 +15,8 @@ from kernwatch.service.calls import workflows
 from kernwatch.service.calls.durable import Periodic
 from kernwatch.service.context import Service
 from kernwatch.service.jobs.availability import online_until
-from kernwatch.service.store.tables import Attempt, Replica, Worker, now
+from kernwatch.service.store.locks import lock_rows
+from kernwatch.service.store.tables import Attempt, Replica, Task, Worker, now
 
 logger = logging.getLogger(__name__)
 
@@ -78,10 +79,10 @@ def _forgive_silence(service: Service, session: Session) -> None:
     """An outage of the service or its database must not use up attempts, or make the fleet look offline."""
     last = select(func.max(Replica.seen_at)).scalar_subquery()
     were_online = Worker.online_until > last, ~Worker.stopped
+    lock_rows(session, Worker, *were_online)
     session.execute(update(Worker).where(*were_online).values(online_until=online_until(service)))
-    session.execute(
-        update(Attempt).where(Attempt.outcome == "running").values(expires_at=now(service.settings.lease_s))
-    )
+    running = Attempt.outcome == "running", Attempt.task_id.in_(lock_rows(session, Task, Task.state == "running"))
+    session.execute(update(Attempt).where(*running).values(expires_at=now(service.settings.lease_s)))
 
 
 def _take_over(service: Service, replica_id: str) -> None:

@@ -6,11 +6,12 @@ from sqlalchemy import delete, select, update
 
 from kernwatch.service.calls.durable import durable
 from kernwatch.service.context import Service
-from kernwatch.service.fleet.attempts import end_attempt, fail_task, lock_task
+from kernwatch.service.fleet.attempts import end_attempt, fail_task
 from kernwatch.service.fleet.replicas import was_down
 from kernwatch.service.jobs.availability import is_online, known_workers, may_take
-from kernwatch.service.jobs.lifecycle import lock_job, queue_waiting_jobs, stop_job
+from kernwatch.service.jobs.lifecycle import queue_waiting_jobs, stop_job
 from kernwatch.service.jobs.queueing import why_no_device
+from kernwatch.service.store.locks import lock_job, lock_task
 from kernwatch.service.store.tables import Attempt, Job, Task, Worker, now
 
 WORKER_KEPT_S = 30 * 86_400
@@ -53,7 +54,7 @@ def _fail_waiting_jobs(service: Service) -> None:
         job_ids = session.scalars(select(Job.id).where(Job.state == "queued", Job.waiting_since < now(-wait_s))).all()
     for job_id in job_ids:
         with service.database.write() as session:
-            job = lock_job(session, job_id)
+            job = lock_job(session, job_id)  # While it waits, it has no tasks to lock first.
             if job.waiting_since is not None:
                 reason = why_no_device(job, known_workers(session))
                 stop_job(service, session, job_id, "failed", f"No device took the job within {wait_s:g} s. {reason}")
@@ -61,16 +62,17 @@ def _fail_waiting_jobs(service: Service) -> None:
 
 def _mark_stranded_tasks(service: Service) -> None:
     """Looks at each kind of queued task once, however many of it there are."""
-    columns = Task.project_id, Task.trusted, Task.labels, Task.backend, Task.device, Task.stranded_since.is_not(None)
+    needs = Task.project_id, Task.trusted, Task.labels, Task.protocol, Task.backend, Task.device
+    columns = *needs, Task.stranded_since.is_not(None)
     with service.database.read() as session:
         kinds = session.execute(select(*columns).where(Task.state == "queued").distinct()).all()
         online = list(filter(is_online, known_workers(session))) if kinds else []
     for kind in kinds:
-        project_id, trusted, labels, backend, name, marked = kind
+        project_id, trusted, labels, protocol, backend, name, marked = kind
         stranded = not any(
             (device["backend"], device["name"]) == (backend, name)
             for worker in online
-            if may_take(worker, project_id, trusted, json.loads(labels))
+            if may_take(worker, project_id, trusted, json.loads(labels), protocol)
             for device in worker.devices
         )
         if stranded != marked:

@@ -29,9 +29,12 @@ def is_online(worker: Worker) -> bool:
     return worker.online_until > now()
 
 
-def may_take(worker: Worker, project_id: int, trusted: bool, labels: Iterable[str]) -> bool:
+def may_take(worker: Worker, project_id: int, trusted: bool, labels: Iterable[str], protocol: int) -> bool:
     return (
-        worker.project_id in (None, project_id) and (trusted or worker.sandboxed) and set(labels) <= set(worker.labels)
+        worker.project_id in (None, project_id)
+        and (trusted or worker.sandboxed)
+        and set(labels) <= set(worker.labels)
+        and worker.protocol >= protocol
     )
 
 

@@ -1,7 +1,4 @@
-"""A job's life: submitted, started, and ended as done, failed or cancelled.
-
-On PostgreSQL, rows are locked in one order everywhere: a worker, then tasks, then their job.
-"""
+"""A job's life: submitted, started, and ended as done, failed or cancelled. `store.locks` has the order of locks."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -14,13 +11,14 @@ from kernwatch.service.access.projects import permitted
 from kernwatch.service.access.tokens import Caller
 from kernwatch.service.calls.durable import RetryLaterError, defer, durable
 from kernwatch.service.context import Service
-from kernwatch.service.errors import ConflictError, NotFoundError, TooManyError
+from kernwatch.service.errors import ConflictError, TooManyError
 from kernwatch.service.jobs.availability import known_workers
 from kernwatch.service.jobs.queueing import queue_tasks
 from kernwatch.service.jobs.requests import DEFAULT_PRIORITY, JobRequest
 from kernwatch.service.jobs.results import store_gaps
 from kernwatch.service.jobs.sources import describe_sources
 from kernwatch.service.store.database import insert
+from kernwatch.service.store.locks import lock_job, lock_tasks_and_jobs
 from kernwatch.service.store.tables import OPEN, Attempt, GapRow, Job, LogRow, Project, Purpose, Role, State, Task, now
 
 
@@ -122,15 +120,9 @@ def find_job(session: Session, job_id: int, caller: Caller, role: Role = "read")
     return job
 
 
-def lock_job(session: Session, job_id: int) -> Job:
-    job = session.get(Job, job_id, with_for_update={"key_share": True}, populate_existing=True)
-    if job is None:
-        raise NotFoundError(f"There is no job {job_id}.")
-    return job
-
-
-def log(session: Session, job_id: int, text: str, task_id: int | None = None) -> None:
-    session.add(LogRow(job_id=job_id, task_id=task_id, text=clip(text)))
+def log(session: Session, job: Job, text: str, task_id: int | None = None) -> None:
+    """The caller holds the job's lock, so ids are committed in order and a reader's cursor skips none."""
+    session.add(LogRow(job_id=job.id, task_id=task_id, text=clip(text)))
 
 
 def start_job(service: Service, session: Session, job: Job) -> None:
@@ -169,7 +161,7 @@ def end_job_if_complete(service: Service, session: Session, job: Job) -> None:
 def stop_job(service: Service, session: Session, job_id: int, state: State, message: str) -> Job:
     """Ends a job early, keeping its results so far. One that has ended stays as it is."""
     unfinished = Task.job_id == job_id, Task.state.in_(OPEN)
-    session.execute(select(Task.id).where(*unfinished).order_by(Task.id).with_for_update(key_share=True)).all()
+    lock_tasks_and_jobs(session, Job.id == job_id)
     job = lock_job(session, job_id)
     if job.state not in OPEN:
         return job
@@ -185,7 +177,7 @@ def stop_job(service: Service, session: Session, job_id: int, state: State, mess
 
 def _end(service: Service, session: Session, job: Job, state: State, message: str | None) -> None:
     job.state, job.message, job.ended_at, job.waiting_since = state, message, now(), None
-    log(session, job.id, f"Job {state}. {message or ''}".strip())
+    log(session, job, f"Job {state}. {message or ''}".strip())
     for function in service.on_job_end:
         defer(service, session, function, job.id)
 
@@ -199,6 +191,7 @@ def cancel_job(service: Service, job_id: int, reason: str = "Cancelled on reques
 def retry_job(service: Service, job_id: int) -> Job:
     """Reopens a failed or cancelled job and runs the tasks that were not done. Runs its own transaction."""
     with service.database.write() as session:
+        lock_tasks_and_jobs(session, Job.id == job_id)
         job = lock_job(session, job_id)
         if job.state not in ("failed", "cancelled"):
             raise ConflictError(f"Job {job_id} is {job.state}. Only a failed or cancelled job can be retried.")
@@ -210,7 +203,7 @@ def retry_job(service: Service, job_id: int) -> Job:
             .where(Task.job_id == job_id, Task.state != "done")
             .values(state="queued", message=None, losses=0, progress=None)
         )
-        log(session, job_id, "Retried.")
+        log(session, job, "Retried.")
         if job.task_count:
             service.wakeups.announce(session)
         else:

@@ -10,13 +10,29 @@ from kernwatch.reports.backends import Backend
 from kernwatch.reports.models import Device, Gap, clip
 from kernwatch.service.context import Service
 from kernwatch.service.jobs.availability import is_online, may_take
+from kernwatch.service.jobs.compatibility import newer_option, protocol_for
 from kernwatch.service.jobs.requests import JobRequest
 from kernwatch.service.jobs.results import store_gaps
 from kernwatch.service.jobs.sources import JobSources
 from kernwatch.service.store.tables import Job, Task, Worker, now
+from kernwatch.workers.protocol import FIRST_PROTOCOL
 from kernwatch.workers.task import names_device
 
 DeviceModel = tuple[Backend, str]
+
+OFFLINE = "The device is offline."
+
+
+def _novelty(job: Job, request: JobRequest) -> str | None:
+    return newer_option(request.options) or job.sources.get("novelty")
+
+
+def _upgrade(job: Job, request: JobRequest) -> str:
+    return f"The job uses {_novelty(job, request)}, which needs a newer worker. Upgrade kernwatch on the device's host."
+
+
+def _able(workers: Iterable[Worker], job: Job, request: JobRequest, protocol: int) -> list[Worker]:
+    return [worker for worker in workers if may_take(worker, job.project_id, job.trusted, request.labels, protocol)]
 
 
 def _models(workers: Iterable[Worker], request: JobRequest) -> list[DeviceModel]:
@@ -27,8 +43,8 @@ def _models(workers: Iterable[Worker], request: JobRequest) -> list[DeviceModel]
 def queue_tasks(service: Service, session: Session, job: Job, workers: Sequence[Worker]) -> None:
     """Queues the job's tasks or, if no online device matches, says why it waits. The caller holds the job's lock."""
     request = JobRequest.model_validate(job.request)
-    able = [worker for worker in workers if may_take(worker, job.project_id, job.trusted, request.labels)]
-    models = _models(filter(is_online, able), request)
+    protocol = protocol_for(_novelty(job, request))
+    models = _models(filter(is_online, _able(workers, job, request, protocol)), request)
     if not models:
         job.waiting_since = job.waiting_since or now()
         job.message = f"Waiting for a device. {why_no_device(job, workers)}"
@@ -40,6 +56,7 @@ def queue_tasks(service: Service, session: Session, job: Job, workers: Sequence[
         "rank": -job.priority,
         "trusted": job.trusted,
         "labels": json.dumps(sorted(set(request.labels))),
+        "protocol": protocol,
     }
     tasks = [
         {"folder": folders.path, "folders": folders.model_dump(), "backend": backend, "device": name, **shared}
@@ -48,14 +65,19 @@ def queue_tasks(service: Service, session: Session, job: Job, workers: Sequence[
     ]
     session.execute(insert(Task), tasks)
     job.task_count, job.waiting_since, job.message = len(tasks), None, None
-    store_gaps(session, job.id, _missing_devices(request, models, _models(able, request)))
+    store_gaps(session, job.id, _missing_devices(job, request, models, workers))
     service.wakeups.announce(session)
 
 
-def _missing_devices(request: JobRequest, online: list[DeviceModel], known: list[DeviceModel]) -> list[Gap]:
-    offline = [model for model in known if model not in online]
+def _missing_devices(job: Job, request: JobRequest, served: list[DeviceModel], workers: Sequence[Worker]) -> list[Gap]:
+    of_any_age = _able(workers, job, request, FIRST_PROTOCOL)
+    known, online = _models(of_any_age, request), _models(filter(is_online, of_any_age), request)
     return [
-        *(Gap(reason="The device is offline.", backend=backend, device=name) for backend, name in offline),
+        *(
+            Gap(reason=_upgrade(job, request) if model in online else OFFLINE, backend=model[0], device=model[1])
+            for model in known
+            if model not in served
+        ),
         *(
             Gap(reason=f"No worker that can take this job has a {backend} device.", backend=backend)
             for backend in request.backends
@@ -77,6 +99,8 @@ def why_no_device(job: Job, workers: Sequence[Worker]) -> str:
     labelled = [worker for worker in online if set(request.labels) <= set(worker.labels)]
     if not labelled:
         return clip(f"No online worker has the labels {', '.join(request.labels)}.", 2000)
+    if _novelty(job, request) and _models(_able(labelled, job, request, FIRST_PROTOCOL), request):
+        return _upgrade(job, request)
     if _models(labelled, request):
         return "The job is untrusted, and no online worker with a matching device has a sandbox."
     wanted = " matching ".join(filter(None, [" or ".join(request.backends), " or ".join(request.devices)]))

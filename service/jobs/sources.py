@@ -12,6 +12,7 @@ from pathlib import Path
 from kernwatch.reports.models import Model, clip
 from kernwatch.service.context import Service
 from kernwatch.service.errors import InvalidError, RepositoryError, TooLargeError
+from kernwatch.service.jobs.compatibility import newer_source
 from kernwatch.service.repositories.addresses import redact
 from kernwatch.service.repositories.mirrors import Mirror
 from kernwatch.service.repositories.trees import Tree, is_within, read_tree
@@ -34,6 +35,8 @@ class JobSources(Model):
     head: Source
     base: Source | None
     benchmarks: list[Folders]
+    novelty: str | None = None
+    """Something in either commit that a worker of the first protocol does not know."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class _Summary:
     files: int
     size: int
     bench_files: tuple[str, ...]
+    novelty: str | None
 
 
 def _listing(tree: Tree) -> bytes:
@@ -53,16 +57,18 @@ def _listing(tree: Tree) -> bytes:
 def _summarise(mirror: Mirror, commit: str, paths: tuple[str, ...], submodules_from: tuple[str, ...]) -> _Summary:
     tree = read_tree(mirror, commit, paths, submodules_from)
     digest = hashlib.sha256(_listing(tree)).hexdigest()
+    # A submodule's benchmarks are its own project's.
+    bench_files = [
+        file.path
+        for file in tree.files
+        if file.path.endswith(BENCH_FILE) and not any(is_within(file.path, folder) for folder in tree.submodules)
+    ]
     return _Summary(
         source=Source(commit=commit, digest=digest, left_out=clip(" ".join(tree.left_out), 2000)),
         files=len(tree.files),
         size=sum(file.size for file in tree.files),
-        # A submodule's benchmarks are its own project's.
-        bench_files=tuple(
-            os.fsencode(file.path).decode(errors="replace")
-            for file in tree.files
-            if file.path.endswith(BENCH_FILE) and not any(is_within(file.path, folder) for folder in tree.submodules)
-        ),
+        bench_files=tuple(os.fsencode(path).decode(errors="replace") for path in bench_files),
+        novelty=newer_source(mirror, tree, bench_files),
     )
 
 
@@ -82,6 +88,7 @@ def describe_sources(service: Service, project: Project, head: str, base: str | 
         head=head_files.source,
         base=base_files.source if base_files else None,
         benchmarks=find_benchmarks(head_files.bench_files, base_files.bench_files if base_files else (), read),
+        novelty=head_files.novelty or (base_files.novelty if base_files else None),
     )
 
 

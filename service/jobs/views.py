@@ -75,6 +75,8 @@ class WorkerView(View):
     id: str
     name: str
     version: str
+    protocol: int
+    """A worker of protocol 1 gets only the jobs that its release can do right."""
     labels: list[str]
     sandboxed: bool
     devices: list[Device]

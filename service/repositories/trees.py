@@ -102,14 +102,18 @@ def _submodule_urls(mirror: Mirror, commit: str) -> dict[str, str]:
 
 def _lfs_pointers(mirror: Mirror, entries: list[Entry]) -> set[str]:
     """A benchmark that read one as its data would measure something else without a word."""
-    sizes = {entry.sha: entry.size for entry in entries if entry.size in _LFS_POINTER_SIZES}
-    output = mirror.git("cat-file", "--batch=", stdin="\n".join(sizes).encode()) if sizes else b""
-    found, start = set(), 1  # Each blob lies between two newlines.
-    for sha, size in sizes.items():
-        if output.startswith(_LFS_POINTER, start):
-            found.add(sha)
-        start += size + 2
-    return found
+    likely = [entry for entry in entries if entry.size in _LFS_POINTER_SIZES]
+    return {entry.sha for entry, text in read_blobs(mirror, likely) if text.startswith(_LFS_POINTER)}
+
+
+def read_blobs(mirror: Mirror, entries: Sequence[Entry]) -> Iterator[tuple[Entry, bytes]]:
+    """The contents of these files, from one git command."""
+    if entries:
+        output = mirror.git("cat-file", "--batch=", stdin="\n".join(entry.sha for entry in entries).encode())
+        start = 1  # Each blob lies between two newlines.
+        for entry in entries:
+            yield entry, output[start : start + entry.size]
+            start += entry.size + 2
 
 
 def _fetched(mirror: Mirror, commit: str, path: str) -> Mirror:

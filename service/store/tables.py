@@ -98,6 +98,7 @@ class Worker(Base):
     project_id: Mapped[int | None] = child_of("projects.id")
     name: Mapped[str]
     version: Mapped[str]
+    protocol: Mapped[int] = mapped_column(server_default="1")
     labels: Mapped[list[str]]
     sandboxed: Mapped[bool]
     devices: Mapped[list[Any]]
@@ -165,6 +166,8 @@ class Task(Base):
     trusted: Mapped[bool]
     labels: Mapped[str]
     """The labels that a worker needs, as a sorted JSON list."""
+    protocol: Mapped[int] = mapped_column(server_default="1")
+    """The oldest that a worker may speak."""
 
     stranded_since: Mapped[datetime | None]
     """Set while it is queued and no online device can take it."""

@@ -40,15 +40,14 @@ def one_result(assignment):
 
 
 class SimulatedWorker:
-    """`measure(assignment)` gives a task's results and gaps."""
+    """`measure(assignment)` gives a task's results and gaps. Other keywords are fields of its `Registration`."""
 
-    def __init__(self, url, token, measure=one_result, *, devices=(CPU,), labels=(), sandboxed=True, name=None):
+    def __init__(self, url, token, measure=one_result, *, name=None, **registration):
         self.id = uuid4().hex
         self.measure = measure
         self.http = httpx.Client(base_url=f"{url}/api/v1", headers={"Authorization": f"Bearer {token}"}, timeout=60)
-        self.registration = Registration(
-            protocol=PROTOCOL_VERSION, name=name or self.id, labels=labels, sandboxed=sandboxed, devices=devices
-        )
+        usual = {"protocol": PROTOCOL_VERSION, "sandboxed": True, "devices": [CPU]}
+        self.registration = Registration(name=name or self.id, **usual | registration)
         self.register()
 
     def register(self):

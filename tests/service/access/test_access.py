@@ -92,7 +92,7 @@ def test_impossible_results_are_refused(live, repository):
 
 
 def test_another_protocol_is_told_so_whatever_its_body(live):
-    answer = live.client(live.token("worker")).put("/workers/from-the-future", json={"protocol": 2, "hosts": []})
+    answer = live.client(live.token("worker")).put("/workers/from-the-future", json={"protocol": 99, "hosts": []})
     assert answer.status_code == 426
     assert "Upgrade the service" in answer.json()["detail"]
 

@@ -123,7 +123,7 @@ def test_a_worker_of_another_protocol_is_told_so(service, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import kernwatch.workers.protocol as p; p.PROTOCOL_VERSION = 0")
     done = run("worker", "--server", service.url, "--backend", "c", token=service.token(), PYTHONPATH=tmp_path)
     assert done.returncode == 2
-    assert "speaks protocol 0 and the service 1. Upgrade the worker" in done.stderr
+    assert "speaks protocol 0 and the service 2. Upgrade the worker" in done.stderr
 
 
 def test_a_bad_call_says_what_is_wrong(service):
