@@ -1,7 +1,5 @@
 """`kernwatch run` and `kernwatch compare`."""
 
-import signal
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +9,7 @@ import typer
 
 from kernwatch.cli.errors import refuse
 from kernwatch.cli.groups import with_groups
+from kernwatch.cli.interrupts import ending_on_signals
 from kernwatch.cli.output import Output
 from kernwatch.cli.selection import Selection, backend_names
 
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
     from kernwatch.workers.local import Request
 
 
+@ending_on_signals()
 @with_groups
 def run(
     path: Annotated[Path, typer.Argument(help="Each bench.py under it is run.")] = Path(),
@@ -33,9 +33,12 @@ def run(
     raise typer.Exit(output.deliver(report))
 
 
+@ending_on_signals()
 @with_groups
 def compare(
-    base: Annotated[str, typer.Argument(help="The commit to compare with; HEAD shows your uncommitted edits.")],
+    base: Annotated[
+        str, typer.Argument(help="The commit to compare with: HEAD for your edits, main...topic for a merge base.")
+    ],
     head: Annotated[str | None, typer.Argument(help="The working tree by default.")] = None,
     *,
     path: Annotated[Path | None, typer.Option("--path", metavar="FOLDER", help="Only the benchmarks under it.")] = None,
@@ -59,7 +62,6 @@ def _measuring(selection: Selection) -> Iterator["Request"]:
     from kernwatch.workers.local import BadCall, Request
 
     options = selection.options()
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that children are ended
     try:
         with showing_progress() as on_event:
             yield Request(options, backend_names(selection.backend), selection.device or (), on_event)

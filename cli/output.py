@@ -45,8 +45,10 @@ class Output:
         if self.json or self.markdown:
             print(report.model_dump_json() if self.json else render_comment(report, url=url))
             for gap in report.gaps:
-                if gap.error or not report.results:
+                if gap.error or gap.host or not report.results:
                     echo(f"kernwatch: {gap.reason}", err=True)
+            for note in report.notes:
+                echo(f"kernwatch: {note}", err=True)
         else:
             print_report(report, self.diff)
         if self.html:

@@ -48,6 +48,7 @@ def render_comment(
     """
     link = f" [Full report](<{url}>)" if url else ""
     top = [f"### {_sign(report)} kernwatch: {headline(report)}", _commits(report) + link, *remarks]
+    top += [f"⚠️ {code(note, 400)}" for note in report.notes]
     sections = [section for section in _sections(report) if section.rows]
     ranked = sorted(
         (section.folded, position >= _LEADING_ROWS, index)

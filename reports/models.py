@@ -193,6 +193,8 @@ class Gap(Model):
     device: Name | None = None
     error: bool = False
     """The benchmark itself is at fault, as with a mistake in head's `bench.py`. Otherwise a device was missing."""
+    host: bool = False
+    """The host is at fault: its disk or memory was full, or a process was killed from outside."""
 
 
 class Commit(Model):
@@ -210,3 +212,7 @@ class Report(Model):
     results: list[Result]
     devices: list[Device] = []
     gaps: list[Gap] = []
+    notes: list[Message] = []
+    """Reasons to read the whole report with care."""
+    partial: bool = False
+    """The command was interrupted, and these are its results so far."""

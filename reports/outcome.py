@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from kernwatch.reports.models import Report, Result
 
+NO_ANCESTOR = "Base is no ancestor of head: it has commits that head lacks, and their effect shows as head's."
+
 _ORDER = ("slower", "faster", "workload_changed", "inconclusive", "added", "removed", "same", None)
 
 
@@ -18,7 +20,7 @@ def by_importance(results: Iterable[Result]) -> list[Result]:
 
 
 def exit_code(report: Report, strict: bool = False) -> int:
-    """1 for a failure or a regression, 2 when nothing could be measured, otherwise 0.
+    """1 for a failure or a regression, 2 when nothing could be measured or the host got in the way, otherwise 0.
 
     Without a base commit, a variant that is slower than the baseline variant is a finding and not a fault.
     """
@@ -29,7 +31,7 @@ def exit_code(report: Report, strict: bool = False) -> int:
         failing = any(result.newly_failing or result.verdict == "slower" for result in results)
     if failing:
         return 1
-    if not any(result.status == "ok" for result in results):
+    if report.partial or any(gap.host for gap in report.gaps) or not any(result.status == "ok" for result in results):
         return 2
     if any(gap.error for gap in report.gaps):
         return 1
@@ -55,4 +57,6 @@ def headline(report: Report) -> str:
     parts = [f"{count} {word}" for word, count in counts.items()]
     if errors := sum(gap.error for gap in report.gaps):
         parts.insert(0, f"{errors} broken benchmark{'s' * (errors > 1)}")
-    return ", ".join(parts) or "nothing was measured"
+    if troubles := sum(gap.host for gap in report.gaps):
+        parts.insert(0, f"{troubles} host error{'s' * (troubles > 1)}")
+    return "interrupted, so partial: " * report.partial + (", ".join(parts) or "nothing was measured")

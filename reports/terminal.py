@@ -151,7 +151,8 @@ def render(report: Report, width: int = 120, diffs: bool = False) -> RenderableT
     for gap in report.gaps:
         where = " on ".join(filter(None, (gap.benchmark, gap.backend)))
         line = f"Not measured{f' ({where})' if where else ''}: {gap.reason}"
-        parts.append(Styled(_message("", line), "red") if gap.error else plain(line, "dim"))
+        parts.append(Styled(_message("", line), "red") if gap.error or gap.host else plain(line, "dim"))
+    parts += [Styled(_message("", note), "yellow") for note in report.notes]
     if any(result.verdict == "inconclusive" for result in report.results):
         parts.append(Text("A larger --budget, or a quieter machine, may settle what is inconclusive.", "dim"))
     return Group(*parts, Text(headline(report), "bold"))

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from kernwatch.reports.backends import Backend
-from kernwatch.reports.models import Commit, Device, Gap, Report, Result
+from kernwatch.reports.models import Commit, Device, Gap, Report, Result, clip
+from kernwatch.reports.outcome import NO_ANCESTOR
 from kernwatch.workers.checkouts import git
 from kernwatch.workers.checkouts.checkout import Checkout
-from kernwatch.workers.checkouts.overlay import lay_over
+from kernwatch.workers.checkouts.lending import lend
 from kernwatch.workers.devices.ceilings import with_ceilings
 from kernwatch.workers.devices.discovery import discover
 from kernwatch.workers.pipeline.measure import Progress, measure
@@ -43,15 +44,15 @@ def run(path: Path, request: Request) -> Report:
     folders = folders or find_benchmarks(str(file.relative_to(root)) for file in _bench_files(path))
     if not folders:
         raise BadCall(f"there is no {BENCH_FILE} under {path}; `kernwatch init` writes one")
-    return _measure_all(folders, Checkout(root, name=root.name), None, request)
+    head = Checkout(root, name=root.name)
+    return _measure_all(folders, head, None, request)
 
 
 def compare(base_ref: str, head_ref: str | None, path: Path | None, bench_from: str | None, request: Request) -> Report:
     """Two commits of the repository around the current directory. Without `head_ref`, head is the working tree."""
     try:
         root = git.top_level(Path.cwd())
-        base = git.resolve(root, base_ref)
-        head = git.resolve(root, head_ref) if head_ref else Commit(sha=None, subject="working tree")
+        base, head, notes = _commits(root, base_ref, head_ref)
         lender = git.resolve(root, bench_from) if bench_from else None
         under = _inside(root, path)
 
@@ -75,11 +76,26 @@ def compare(base_ref: str, head_ref: str | None, path: Path | None, bench_from: 
                 return Checkout(target, key, python_path=_python_path(root, target), name=root.name)
 
             old, new = checkout(base, "base"), checkout(head, "head")
-            gaps = list(_lend(checkout(lender, "lent"), old, new, folders)) if lender else []
+            lent = checkout(lender, "lent") if lender else None
+            gaps = [Gap(reason=clip(text)) for one in folders if lent for text in lend(lent, (old, new), one.path)]
             report = _measure_all(folders, new, old, request)
     except git.GitError as error:
         raise BadCall(str(error)) from None
-    return report.model_copy(update={"head": head, "base": base, "gaps": gaps + report.gaps})
+    return report.model_copy(update={"head": head, "base": base, "gaps": gaps + report.gaps, "notes": notes})
+
+
+def _commits(root: Path, base_ref: str, head_ref: str | None) -> tuple[Commit, Commit, list[str]]:
+    """Base, head, and what to know about them."""
+    branch, dots, topic = base_ref.partition("...")
+    from_fork = dots and not base_ref.startswith(":/")  # which searches the commits' messages
+    if from_fork and topic and head_ref:
+        raise BadCall(f"{base_ref} names head already, so leave out {head_ref}")
+    head_ref = head_ref or (topic if from_fork else None)
+    base = git.merge_base(root, branch or "HEAD", head_ref or "HEAD") if from_fork else git.resolve(root, base_ref)
+    head = git.resolve(root, head_ref) if head_ref else Commit(sha=None, subject="working tree")
+    if not git.lacks(root, head.sha, base.sha or ""):
+        return base, head, []
+    return base, head, [clip(f"{NO_ANCESTOR} To compare with their merge base, give {base_ref}...{head_ref or ''}")]
 
 
 def _python_path(root: Path, copy: Path) -> tuple[str, ...]:
@@ -111,15 +127,6 @@ def _bench_files(path: Path) -> Iterator[Path]:
             yield Path(folder, BENCH_FILE)
 
 
-def _lend(lender: Checkout, base: Checkout, head: Checkout, folders: list[Folders]) -> Iterator[Gap]:
-    for folder in (one.path for one in folders):
-        had = {name for side in (base, head) for name in map(str, (side.root / folder).rglob("*"))}
-        laid = [(side, lay_over(lender, side.root, folder, replace=True)) for side in (base, head)]
-        replaced = {name for side, names in laid for name in names if str(side.root / name) in had}
-        if hidden := sorted(name for name in replaced if Path(name).name != BENCH_FILE):
-            yield Gap(reason=f"--bench-from replaced {', '.join(hidden[:10])}, so no change in them is measured")
-
-
 def _devices(request: Request) -> tuple[list[Device], list[Gap]]:
     found = discover(request.backends)
     models: dict[tuple[Backend, str], Device] = {}
@@ -138,7 +145,8 @@ def _measure_all(folders: list[Folders], head: Checkout, base: Checkout | None, 
     results: list[Result] = []
     gaps: list[Gap] = []
     owners: dict[str, Folders] = {}
-    for one in folders if devices else ():
+
+    def collect(one: Folders) -> None:
         events = measure(one, head, base, devices, request.options, share=1 / len(folders), ceilings=with_ceilings)
         with closing(events):
             for event in events:
@@ -152,14 +160,23 @@ def _measure_all(folders: list[Folders], head: Checkout, base: Checkout | None, 
                 elif isinstance(event, Gap) and not any(gap.error and gap.reason == event.reason for gap in gaps):
                     gaps.append(event)
                 request.on_event(event)
+
+    partial = False
+    try:
+        for one in folders if devices else ():
+            collect(one)
+    except KeyboardInterrupt:
+        partial = True
+    except OSError as error:  # such as no room for a folder. What was measured is kept
+        gaps.append(Gap(reason=clip(str(error)), host=True))
     used = {(result.backend, result.device) for result in results}
     rated = {(result.backend, result.device) for result in results if result.gb_per_s or result.gflop_per_s}
     measured = [with_ceilings(d) if (d.backend, d.name) in rated else d for d in devices if (d.backend, d.name) in used]
     if not request.backends and devices:
         missing = [gap for gap in missing if any(_mentions(head.root / one.path, gap.backend) for one in folders)]
-    if not results and not gaps:
+    if not results and not gaps and not partial:
         gaps.append(Gap(reason=_why_nothing(request.options)))
-    return Report(results=results, devices=measured, gaps=gaps + missing)
+    return Report(results=results, devices=measured, gaps=gaps + missing, partial=partial)
 
 
 def _mentions(folder: Path, backend: Backend | None) -> bool:

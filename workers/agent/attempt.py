@@ -19,16 +19,13 @@ from kernwatch.workers.agent.outbox import Outbox, Outcome
 from kernwatch.workers.agent.settings import WorkerSettings
 from kernwatch.workers.checkouts.checkout import Checkout
 from kernwatch.workers.host.sandbox import Sandbox
+from kernwatch.workers.host.trouble import HostTrouble
 from kernwatch.workers.pipeline.measure import Stopped, measure
 from kernwatch.workers.protocol import Assignment, Source, TaskProgress
 
 log = logging.getLogger(__name__)
 
 WATCH_S = 1.0
-
-
-class HostTrouble(Exception):
-    """The worker's fault and not the kernel's, so the task deserves another attempt."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +57,7 @@ class Attempt:
             outcome, message = "done", None
         except (Stopped, Unanswered):
             outcome, message = self._ending
-        except (HostTrouble, BadArchive, Refused, OSError) as error:
+        except (BadArchive, Refused, OSError) as error:
             outcome, message = "failed", str(error)
         except Exception as error:
             log.exception("task failed", extra=about)
@@ -112,14 +109,19 @@ class Attempt:
                 sandbox=self._sandbox,
                 stop=self._stop,
             )
+            troubles = []
             with closing(events):
                 for event in events:
-                    if isinstance(event, Result | Gap):
+                    if isinstance(event, Gap) and event.host:
+                        troubles.append(event.reason)  # the other cases may yet be measured
+                    elif isinstance(event, Result | Gap):
                         self._rule_out_the_host(event)
                         outbox.add(_explained(event, task))
                     else:
                         outbox.show(TaskProgress(text=clip(event.text), done=event.done, total=event.total))
                         outbox.note(event.text)
+            if troubles:
+                raise HostTrouble(troubles[0])
 
     def _project_folder(self) -> Path:
         return disk.project_folder(self._host.settings, self._host.connection.server, self._assignment.project)

@@ -49,8 +49,8 @@ def _commit(root: Path, ref: str) -> str | None:
 
 def _why_no_commit(root: Path, ref: str) -> str:
     if ".." in ref:
-        return "; give base and head as two arguments"
-    if _git(root, "rev-parse", "--is-shallow-repository").strip() == "true":
+        return "; give base and head as two arguments, or BASE...HEAD for their merge base"
+    if _is_shallow(root):
         return "; this clone is shallow, so fetch it"
     if not _commit(root, "HEAD"):
         return "; this branch has no commit yet, and `kernwatch run` needs none"
@@ -65,6 +65,29 @@ def resolve(root: Path, ref: str) -> Commit:
         raise GitError(f"{ref!r} is not a commit of this repository{_why_no_commit(root, ref)}")
     subject = _git(root, "show", "--no-patch", "--no-show-signature", "--encoding=UTF-8", "--format=%s", sha, "--")
     return Commit(sha=sha, subject=clip(subject.strip()))
+
+
+def merge_base(root: Path, one: str, other: str) -> Commit:
+    """Where two branches forked."""
+    commits = [resolve(root, ref).sha or "" for ref in (one, other)]
+    try:
+        return resolve(root, _git(root, "merge-base", *commits).strip())
+    except GitError:
+        hint = "; this clone is shallow, so fetch more of it" * _is_shallow(root)
+        raise GitError(f"{one} and {other} have no merge base{hint}") from None
+
+
+def lacks(root: Path, head: str | None, base: str) -> bool:
+    """Whether `base` is known to be no ancestor of `head`, or of the working tree with any merge that it is in."""
+    tips = [head] if head else [sha for ref in ("HEAD", "MERGE_HEAD") if (sha := _commit(root, ref))]
+    try:
+        return _git(root, "merge-base", base, *tips).strip() != base
+    except GitError:  # no history in common, unless it was not fetched
+        return not _is_shallow(root)
+
+
+def _is_shallow(root: Path) -> bool:
+    return _git(root, "rev-parse", "--is-shallow-repository").strip() == "true"
 
 
 def files(root: Path, sha: str | None) -> list[str]:

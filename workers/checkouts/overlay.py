@@ -7,13 +7,14 @@ from kernwatch.workers.checkouts.checkout import Checkout
 
 
 def lay_over(lender: Checkout, target: Path, folder: str, replace: bool) -> set[str]:
-    """Copies `folder` from one checkout to another, and gives the files that were new there or different.
+    """Copies `folder`, or a file, from one checkout to another, and gives the files that were new there or different.
 
     Unless `replace` is set, files that the target has are kept, so a kernel that was there before its `bench.py` is
     compared with its older self.
     """
     source, laid = lender.root, set()
-    paths = (source / folder).rglob("*") if lender.files is None else (source / name for name in lender.files)
+    present = [source / folder, *(source / folder).rglob("*")] if lender.files is None else []
+    paths = present or (source / name for name in lender.files or ())
     for path in sorted(path for path in paths if path.is_relative_to(source / folder)):
         name = path.relative_to(source)
         copy = target / name

@@ -4,7 +4,7 @@ import hashlib
 from contextlib import suppress
 from pathlib import Path
 
-from kernwatch.reports.models import Ceilings, Device, Result
+from kernwatch.reports.models import Ceilings, Device, Gap, Result
 from kernwatch.workers.checkouts.checkout import Checkout
 from kernwatch.workers.pipeline.measure import measure
 from kernwatch.workers.settings import HostSettings
@@ -30,7 +30,7 @@ def with_ceilings(device: Device, again: bool = False) -> Device:
         return known
 
     options = Options(cases=[f"size={device.kind}"], budget=0.5)
-    events = measure(Folders(head="ceilings"), _PROBES, None, [device], options)
+    events = list(measure(Folders(head="ceilings"), _PROBES, None, [device], options))
     results = {event.case["probe"]: event for event in events if isinstance(event, Result) and event.time_ns}
 
     def best(probe: str, figure: str) -> float | None:
@@ -45,7 +45,7 @@ def with_ceilings(device: Device, again: bool = False) -> Device:
         gflop_per_s=best("fma", "gflop_per_s"),
         launch_floor_ns=results["empty"].time_ns if "empty" in results else None,
     )
-    if results:
+    if results and not any(isinstance(event, Gap) and event.host for event in events):
         path = _ceilings_file(device)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(ceilings.model_dump_json())

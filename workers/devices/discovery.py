@@ -11,6 +11,7 @@ from kernwatch.reports.models import Device
 from kernwatch.workers.backends import traits
 from kernwatch.workers.devices.ceilings import with_known_ceilings
 from kernwatch.workers.host.child import Child, ChildFailed, Workspace
+from kernwatch.workers.host.trouble import HostTrouble
 from kernwatch.workers.pipeline.kernels.runners import OPEN_TIMEOUT_S
 from kernwatch.workers.wire import messages as m
 
@@ -39,7 +40,7 @@ def discover(backends: Sequence[Backend] = ()) -> Discovery:
         for backend, child in children.items():
             try:
                 answer = child.ask(m.ListDevices(backend=backend), m.Devices, OPEN_TIMEOUT_S)
-            except ChildFailed as error:
+            except (ChildFailed, HostTrouble) as error:
                 answer = m.Devices(reason=str(error))
             found.devices.extend(map(with_known_ceilings, answer.devices))
             if not answer.devices:

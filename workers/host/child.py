@@ -19,7 +19,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from kernwatch.reports.models import Status
-from kernwatch.workers.wire.channel import PULSE, Failed, Said, encode
+from kernwatch.workers.host.trouble import rule_out_the_host
+from kernwatch.workers.wire.channel import LACKS_INSTRUCTION, PULSE, Failed, Said, encode
 from kernwatch.workers.wire.plans import Failure
 
 if TYPE_CHECKING:
@@ -124,7 +125,10 @@ class Child:
         self.alive = True
 
     def ask(self, request: Said, answer: type[Answer], timeout: float) -> Answer:
-        """`timeout` counts from the child's last pulse. Raises `ChildFailed`, which names the side that was running."""
+        """`timeout` counts from the child's last pulse.
+
+        Raises `ChildFailed`, which names the side that was running, or `HostTrouble` where no side is to blame.
+        """
         kind, _, body = self._exchange(encode(request), timeout).partition(b" ")
         try:
             if kind == answer.__name__.encode():
@@ -134,6 +138,8 @@ class Child:
             problem = error.errors()[0]
             where = ".".join(map(str, problem["loc"]))
             raise self._kill("crashed", f"its process gave an unusable answer ({where}: {problem['msg']})") from None
+        if failure.status not in ("wrong", "unsupported"):
+            rule_out_the_host(failure.message, self._workspace.scratch)
         raise ChildFailed(failure.status, failure.message, self._read_pulse()[1])
 
     def close(self) -> None:
@@ -168,7 +174,7 @@ class Child:
                     reading.remove(output)
             if answers in readable:
                 if not (chunk := answers.read(1 << 16)):
-                    raise self._kill("crashed", self._cause_of_death())
+                    raise self._death()
                 received += chunk
                 if len(received) > MAX_ANSWER_BYTES:
                     raise self._kill("crashed", f"its process answered with over {MAX_ANSWER_BYTES >> 20} MiB")
@@ -182,18 +188,23 @@ class Child:
         count, side = PULSE.unpack(os.pread(self._pulse, PULSE.size, 0).ljust(PULSE.size, b"\0"))
         return count, side
 
-    def _cause_of_death(self) -> str:
+    def _death(self) -> ChildFailed:
         try:
             code = self._process.wait(5)
         except subprocess.TimeoutExpired:
-            return "its process stopped answering"
+            return self._kill("crashed", "its process stopped answering")
+        if code == LACKS_INSTRUCTION:
+            return self._kill("unsupported", "it uses an instruction that this processor lacks")
         number = code - 128 if code > 128 else -code  # the first is how a sandbox or a fork passes it on
         if number in signal.valid_signals():
-            return f"its process was killed by signal {number} ({signal.strsignal(number)})"
-        return f"its process exited with status {code}"
+            text = f"its process was killed by signal {number} ({signal.strsignal(number)})"
+            return self._kill("crashed", text, number)
+        return self._kill("crashed", f"its process exited with status {code}")
 
-    def _kill(self, status: Status, message: str) -> ChildFailed:
+    def _kill(self, status: Status, message: str, signal_number: int | None = None) -> ChildFailed:
         side = self._read_pulse()[1]
         self.close()
         output = self._output.decode(errors="replace").strip()
-        return ChildFailed(status, f"{message}. It last printed:\n{output}" if output else message, side)
+        message = f"{message}. It last printed:\n{output}" if output else message
+        rule_out_the_host(message, self._workspace.scratch, signal_number)
+        return ChildFailed(status, message, side)

@@ -20,7 +20,7 @@ _COMPLAINTS = {
 _QUOTED_SOURCE = re.compile(r"(?m)^ *\d+ \| .*$")
 
 
-class HostTrouble(Exception):
+class HostTrouble(OSError):
     """The host's fault and not the kernel's. It gives no status, and the work deserves another attempt."""
 
 

@@ -14,15 +14,17 @@ def key(values: Values) -> str:
 def across_commits(
     base: list[PlannedVariant], head: list[PlannedVariant], base_first: Values, head_first: Values
 ) -> list[Match]:
-    """An axis that one commit lacks counts as its first value in the other, and the two baselines always meet."""
+    """Each variant meets itself. An axis that one commit lacks counts as its first value in the other.
+
+    A baseline variant that is new meets base's, so that retuning is a comparison.
+    """
     old = {key(head_first | variant.values): variant for variant in base}
     new = {key(base_first | variant.values): variant for variant in head}
     matches: list[Match] = [(old.get(values), variant) for values, variant in new.items()]
-    if base and head:
+    if base and head and matches[0][0] is None:
         matches[0] = base[0], head[0]
-    return matches + [
-        (variant, None) for values, variant in old.items() if values not in new and not (head and variant is base[0])
-    ]
+    met = {id(variant) for variant, _ in matches}
+    return matches + [(variant, None) for variant in base if id(variant) not in met]
 
 
 def against_baseline(variants: list[PlannedVariant]) -> list[Match]:

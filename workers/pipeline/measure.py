@@ -15,6 +15,7 @@ from kernwatch.workers.checkouts.checkout import Checkout
 from kernwatch.workers.checkouts.overlay import lay_over
 from kernwatch.workers.host.child import Stopped, Workspace
 from kernwatch.workers.host.locks import Locks
+from kernwatch.workers.host.trouble import HostTrouble
 from kernwatch.workers.pipeline import matching
 from kernwatch.workers.pipeline.kernels.cases import measure_kernels
 from kernwatch.workers.pipeline.planning import BenchmarkError, Planner
@@ -70,6 +71,8 @@ def measure(
             if options.wants_benchmark(task.name):
                 fault = folders.head is not None and not error.foreign
                 yield Gap(benchmark=None if error.foreign else task.name, reason=clip(str(error)), error=fault)
+        except HostTrouble as error:
+            yield Gap(benchmark=task.name, reason=clip(str(error)), host=True)
 
 
 class _Task:
@@ -109,10 +112,11 @@ class _Task:
 
         planned = [(device, cases) for device in self._devices if (cases := self._cases(device.backend, base, head))]
         comparisons = sum(all(match) for _, cases in planned for _, matches in cases for match in matches)
+        threshold, notes = self._threshold(base, head)
         method = Method(
             cache=self._options.cache or plan.cache,
             harmless_feedback=all(one.harmless_feedback for one in (head, base) if one),
-            threshold=(self._options.threshold or plan.threshold or DEFAULT_THRESHOLD_PERCENT) / 100,
+            threshold=threshold / 100,
             share=share / max(comparisons, 1),
             measure_identical=self._options.measure_identical,
             budget_s=self._options.budget,
@@ -137,12 +141,21 @@ class _Task:
             for event in self._stack.enter_context(closing(_WAYS[traits(device.backend).way](work))):
                 if isinstance(event, Finding):
                     event.verdict = None if unknown_base else event.verdict
+                    event.notes += notes
                     yield to_result(event, work)
                 elif isinstance(event, Progress):
                     yield Progress(event.text, done + event.done, total - len(cases) + event.total)
                 else:
                     yield event
             done += len(cases)
+
+    def _threshold(self, base: Plan | None, head: Plan | None) -> tuple[float, list[str]]:
+        """The stricter side's, or a commit could excuse its own regression. With a note where they differ."""
+        if self._options.threshold:
+            return self._options.threshold, []
+        own = [plan.threshold or DEFAULT_THRESHOLD_PERCENT for plan in (base, head) if plan]
+        note = f"the threshold changed from {own[0]:g}% to {own[-1]:g}%, and the stricter applies"
+        return min(own), [note] * (own[0] != own[-1])
 
     def _planner(self, checkout: Checkout, folder: str) -> Planner:
         backends = list(dict.fromkeys(device.backend for device in self._devices))

@@ -17,6 +17,8 @@ from kernwatch.workers.wire.plans import Failure
 PULSE = struct.Struct("<QQ")
 """A counter that moves while the child makes progress, and the index of the side that it is running."""
 EITHER_SIDE = 2
+LACKS_INSTRUCTION = 114
+"""The exit status of a child that met an instruction which this processor lacks. `timer.c` has it too."""
 
 _PR_SET_PDEATHSIG = 1
 _HANDED_BACK = 113  # an exit status that a kernel is unlikely to choose

@@ -5,6 +5,7 @@ from contextlib import closing
 from functools import cached_property
 
 from kernwatch.reports.models import Gap, clip, label
+from kernwatch.workers.host.trouble import HostTrouble
 from kernwatch.workers.pipeline.kernels.candidate import KernelCandidate
 from kernwatch.workers.pipeline.kernels.rig import Rig
 from kernwatch.workers.pipeline.kernels.runners import DeviceError, Runners
@@ -24,6 +25,9 @@ def measure_kernels(work: Work) -> Generator[Finding | Gap | Progress, None, Non
                 yield from CaseRun(rig, case, work).findings(matches)
             except BenchmarkError as error:
                 yield work.gap(str(error), error=True)
+            except HostTrouble as error:
+                runners.close()
+                yield work.gap(f"{label(case.values)}: {error}", error=False).model_copy(update={"host": True})
             except DeviceError as error:
                 yield work.gap(str(error), error=False)
                 return
@@ -41,10 +45,18 @@ class CaseRun:
             yield from findings
             return
         # The baseline variant may yet go wrong in its last comparison, so all are held back until then.
-        baseline, *others = findings
-        first = next(iter(self._candidates.values()))
-        relate_to_baseline(baseline, others, lambda: self._rig.time(first))
-        yield from (baseline, *others)
+        held: list[Finding] = []
+        try:
+            for finding in findings:
+                held.append(finding)
+            first = next(iter(self._candidates.values()))
+            relate_to_baseline(held[0], held[1:], lambda: self._rig.time(first))
+        except (KeyboardInterrupt, HostTrouble):
+            if held:
+                relate_to_baseline(held[0], held[1:], lambda: None)
+            yield from (one for one in held if one.timing or not (one.head and one.head.ok))
+            raise
+        yield from held
 
     def _measure(self, old: m.PlannedVariant | None, new: m.PlannedVariant | None) -> Finding:
         if new is None or self._head is None:

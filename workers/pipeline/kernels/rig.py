@@ -6,6 +6,7 @@ from pathlib import Path
 from kernwatch.workers.host.child import ChildFailed
 from kernwatch.workers.host.locks import Locks
 from kernwatch.workers.pipeline.kernels.candidate import KernelCandidate
+from kernwatch.workers.pipeline.kernels.instructions import excused
 from kernwatch.workers.pipeline.kernels.runners import Runners
 from kernwatch.workers.pipeline.kernels.source import KernelSource
 from kernwatch.workers.pipeline.timing import Method, Sampler, Timing
@@ -41,7 +42,9 @@ class Rig:
                 except ChildFailed as error:
                     if not (expected := error.status in ("build_failed", "unsupported")):
                         self._runners.close()  # and with it what a command left running
-                    self._artifacts[key] = error if expected else Failed("build_failed", f"while building, {error}")
+                    self._artifacts[key] = (
+                        excused(error, recipe) if expected else Failed("build_failed", f"while building, {error}")
+                    )
             artifact = self._artifacts[key]
             if isinstance(artifact, Failed):
                 candidate.status, candidate.message, candidate.artifacts = artifact.status, str(artifact), []
