@@ -38,8 +38,6 @@ class Built:
     """What makes this code itself: no paths, times or debug information."""
     cost: BuildCost
     notes: list[str] = field(default_factory=list)
-    read: list[Path] = field(default_factory=list)
-    """Files that went into it and that the recipe may not name, such as the system's headers."""
 
 
 @dataclass(frozen=True)
@@ -87,13 +85,12 @@ class Driver(ABC):
     def devices(cls) -> list[Device]:
         """Raises `Unavailable` where there is none."""
 
-    def toolchain(self, recipe: Recipe) -> str:
-        """The versions of all that would build the recipe, for the cache's key."""
-        return f"{self.device.name} {self.device.driver} {self.device.compiler}"
-
     @abstractmethod
     def build(self, recipe: Recipe, folder: Path) -> Built:
-        """Builds into `folder`. The current directory is the checkout's root."""
+        """Builds into `folder`. The current directory is the checkout's root.
+
+        The cache watches which files this reads, so it must read them anew each time.
+        """
 
     @abstractmethod
     def listing(self, folder: Path) -> str:

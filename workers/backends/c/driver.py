@@ -6,10 +6,10 @@ import mmap
 import os
 import platform
 import random
-import re
 import shutil
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -125,18 +125,13 @@ class CDriver(Driver):
         name, driver, compiler = host.processor_name(), " ".join(platform.libc_ver()), _default_compiler()
         return [Device(backend="c", name=name, hardware="cpu", driver=driver, compiler=host.tool_version(compiler))]
 
-    def toolchain(self, recipe: Recipe) -> str:
-        compiler = "" if recipe.source.endswith(".so") else _compiler(recipe)
-        version = host.tool_version(compiler) if compiler and "/" not in compiler else compiler
-        return f"{super().toolchain(recipe)} {version} {host.processor_features()}"
-
     def build(self, recipe: Recipe, folder: Path) -> Built:
-        path, elapsed, headers = Path(recipe.source).absolute(), 0, []
+        path, elapsed = Path(recipe.source).absolute(), 0
         libraries = [Path(name).absolute() for name in recipe.link if ".so" in Path(name).suffixes]
         if path.suffix != ".so":
-            path, made_from = folder / "linked", folder / "made-from"
+            path = folder / "linked"
             argv = [_compiler(recipe), "-shared", "-fPIC", "-fno-semantic-interposition", *_DEFAULT_FLAGS]
-            argv += [*host.preprocessor_flags(recipe), "-MD", "-MF", str(made_from), recipe.source]
+            argv += [*host.preprocessor_flags(recipe), recipe.source]
             argv += [name for name in recipe.link if Path(name).absolute() not in libraries]
             argv += [word for library in libraries for word in (str(library), f"-Wl,-rpath,{library.parent}")]
             argv += [*recipe.flags, "-lm", "-o", str(path)]
@@ -144,14 +139,11 @@ class CDriver(Driver):
             start = time.perf_counter_ns()
             host.run_tool(argv)
             elapsed = time.perf_counter_ns() - start
-            if made_from.exists():
-                words = re.findall(r"(?:\\ |\S)+", os.fsdecode(made_from.read_bytes()).partition(": ")[2])
-                headers = [Path(word.replace("\\ ", " ")) for word in words if word.startswith("/")]
-        bundle, own = elf.bundle(path, [library.parent for library in libraries], folder)
+        bundle = elf.bundle(path, [library.parent for library in libraries], folder)
         (folder / "linked").unlink(missing_ok=True)
         (folder / "bundle.json").write_text(bundle.model_dump_json())
         cost = BuildCost(time_ns=elapsed, code_bytes=bundle.code_bytes)
-        return Built(bundle.digest.encode(), cost, read=[*headers, *own])
+        return Built(bundle.digest.encode(), cost)
 
     def listing(self, folder: Path) -> str:
         return "\n".join(elf.disassemble(folder / library.file) for library in _bundle(folder).libraries)
@@ -164,15 +156,26 @@ class CDriver(Driver):
             arguments = ",".join(f"ARG({name},{index})" for index, name in enumerate(types))
             defines = [f"-DPARAMETERS={','.join(types) or 'void'}", f"-DARGUMENTS={arguments}"]
             key = hashlib.sha256(source.read_bytes() + f"{defines} {self.device.driver}".encode()).hexdigest()
-            path = self.cache / f"timer-{platform.machine()}-{key[:24]}.so"
-            if not path.exists():
-                built = path.with_suffix(f".{random.getrandbits(64):x}")
-                host.run_tool([_default_compiler(), "-shared", "-fPIC", "-O2", *defines, source, "-lm", "-o", built])
-                built.replace(path)
+            path = self._kept_timer(f"{platform.machine()}-{key[:24]}", [*defines, str(source)])
             function = self._timers[types] = ctypes.CDLL(str(path)).run
             function.argtypes = (ctypes.c_void_p,) * 3 + (ctypes.c_int64,) * 3
             function.restype = ctypes.c_int64
         return self._timers[types]
+
+    def _kept_timer(self, key: str, arguments: Sequence[str]) -> Path:
+        """Named after its digest, so that a damaged one is never loaded."""
+        kept, path = self.cache / "timers", self.scratch / f"timer-{key}.so"
+        with suppress(OSError):
+            for found in kept.glob(f"{key}-*"):
+                if found.name.endswith(hashlib.sha256(code := found.read_bytes()).hexdigest()):
+                    path.unlink(missing_ok=True)
+                    path.write_bytes(code)
+                    return path
+        host.run_tool([_default_compiler(), "-shared", "-fPIC", "-O2", *arguments, "-lm", "-o", path])
+        with suppress(OSError):
+            kept.mkdir(exist_ok=True)
+            shutil.copyfile(path, kept / f"{key}-{hashlib.sha256(path.read_bytes()).hexdigest()}")
+        return path
 
     def allocate(self, nbytes: int) -> Bytes:
         return host.fenced_pages(nbytes)
