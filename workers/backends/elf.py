@@ -76,8 +76,8 @@ def essence(path: Path) -> bytes:
     return digest.digest()
 
 
-def bundle(path: Path, beside: Sequence[Path], folder: Path) -> tuple[Bundle, list[Path]]:
-    """Copies the shared object at `path` into `folder`, with its own libraries, and says where those were."""
+def bundle(path: Path, beside: Sequence[Path], folder: Path) -> Bundle:
+    """Copies the shared object at `path` into `folder`, with its own libraries."""
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
 
@@ -112,7 +112,7 @@ def bundle(path: Path, beside: Sequence[Path], folder: Path) -> tuple[Bundle, li
         libraries.append(Library(file=files[name], names=names))
     places = [str(needed[name]) for name in sorted(system)]
     size = sum(map(code_bytes, own.values()))
-    return Bundle(libraries=libraries, system=places, digest=digest.hexdigest(), code_bytes=size), [*own.values()][1:]
+    return Bundle(libraries=libraries, system=places, digest=digest.hexdigest(), code_bytes=size)
 
 
 def load(bundle: Bundle, folder: Path, scratch: Path) -> ctypes.CDLL:
