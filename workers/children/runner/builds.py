@@ -31,6 +31,7 @@ class Builds:
         self._store = Store(driver.cache)
         self._keys: Keys | None = None
         self._last_command: dict[str, tuple[Command, int]] = {}
+        self._last_root = ""
         self._warm = False
         self._first_costs: dict[str, BuildCost] = {}
         self._python_path = os.environ.get("PYTHONPATH")
@@ -93,7 +94,12 @@ class Builds:
     def _command(self, command: Command, request: Compile, keys: Keys) -> int:
         """Variants that share a command, such as one that builds a compiler, run it once. Gives its time."""
         last, elapsed = self._last_command.pop(request.root, (None, 0))
+        recipe = request.recipe
+        if any(path.startswith("/") for path in (recipe.source, *recipe.link, *recipe.include, recipe.compiler or "")):
+            # Both commits' commands may write to one place outside their checkouts.
+            last = last if self._last_root == request.root else None
         if command != last:
+            self._last_root = request.root
             key = keys.of_command(command, request.commit, request.root)
             if key is None:
                 elapsed = _run(command)

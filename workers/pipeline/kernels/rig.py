@@ -1,5 +1,6 @@
 """Builds, verifies and times variants on one device, and pins each failure on the variant that caused it."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +17,14 @@ from kernwatch.workers.wire.channel import Failed
 BUILD_TIMEOUT_S = 600
 
 
+def _recipes(candidate: KernelCandidate) -> Iterator[tuple[tuple[Path, str], m.Recipe]]:
+    """Each with the key of its build, which includes an earlier launch's command, as that may make its source."""
+    command = None
+    for recipe in (launch.recipe for launch in candidate.launches):
+        command = recipe.command or command
+        yield (candidate.planner.checkout.root, f"{recipe.model_dump_json()} {command!r}"), recipe
+
+
 class Rig:
     def __init__(self, runners: Runners, method: Method, locks: Locks) -> None:
         self.device, self.method, self.locks = runners.device, method, locks
@@ -25,8 +34,7 @@ class Rig:
 
     def build(self, candidate: KernelCandidate) -> None:
         checkout = candidate.planner.checkout
-        for recipe in (launch.recipe for launch in candidate.launches):
-            key = checkout.root, recipe.model_dump_json()
+        for key, recipe in _recipes(candidate):
             if key not in self._artifacts:
                 request = m.Compile(
                     root=str(checkout.root),
@@ -54,7 +62,7 @@ class Rig:
     def verify(self, candidate: KernelCandidate) -> None:
         if candidate.verified or not candidate.ok:
             return
-        keys = [(candidate.planner.checkout.root, launch.recipe.model_dump_json()) for launch in candidate.launches]
+        keys = [key for key, _ in _recipes(candidate)]
         candidate.artifacts = [found for key in keys if isinstance(found := self._artifacts[key], m.Artifact)]
         timeout = self.method.first_timeout_s(self.device)
         try:
