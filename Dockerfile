@@ -22,7 +22,7 @@ RUN uv pip install -c constraints.txt ".[$EXTRAS]"
 
 FROM base AS worker
 RUN apt-get update && apt-get install -y --no-install-recommends \
-        bubblewrap gcc g++ make binutils pocl-opencl-icd ocl-icd-libopencl1 \
+        bubblewrap gcc g++ make binutils strace pocl-opencl-icd ocl-icd-libopencl1 \
         mesa-vulkan-drivers glslang-tools spirv-tools libfmt9 libegl1 libxext6 \
     && rm -rf /var/lib/apt/lists/*
 # NVIDIA's container runtime brings this library, but not the file that names it.

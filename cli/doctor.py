@@ -1,5 +1,6 @@
 """`kernwatch doctor`."""
 
+import shutil
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -17,6 +18,7 @@ def doctor(
     ] = False,
 ) -> None:
     """List this host's devices, and how to fix a missing backend."""
+    from kernwatch.workers.backends import APT
     from kernwatch.workers.devices.discovery import discover
     from kernwatch.workers.host.sandbox import Sandbox, SandboxUnavailable
 
@@ -28,6 +30,8 @@ def doctor(
                 typer.echo(f"{'':17}{line}")
     for missing in found.unavailable:
         typer.echo(f"{missing.backend:8}missing  {missing.reason}\n{'':17}Fix: {missing.fix}")
+    if not shutil.which("strace"):
+        typer.echo(f"cache   missing  strace is not installed, so nothing is cached\n{'':17}Fix: {APT} strace")
     try:
         Sandbox().check()
         typer.echo("sandbox ok")

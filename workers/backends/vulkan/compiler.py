@@ -1,6 +1,7 @@
 """From GLSL or HLSL to SPIR-V."""
 
 import re
+import shutil
 from pathlib import Path
 
 from kernwatch.workers.backends import host
@@ -13,6 +14,8 @@ _INCLUDES = "#extension GL_GOOGLE_include_directive : enable"  # shaders written
 
 def _command(recipe: Recipe) -> list[str]:
     program, hlsl = recipe.compiler or COMPILER, recipe.source.endswith(".hlsl")
+    if "/" not in program and not shutil.which(program):
+        raise Failed("unsupported", f"the compiler {program} is not installed on this host")
     if "glslc" in Path(program).name:
         argv = [program, "-x", "hlsl" if hlsl else "glsl", "-fshader-stage=compute", f"-fentry-point={recipe.entry}"]
         target = ["--target-env=vulkan1.1"]

@@ -34,8 +34,12 @@ class Rig:
 
     def build(self, candidate: KernelCandidate) -> None:
         checkout = candidate.planner.checkout
+        passed_over = None  # the command of a launch that was built before, whose files another may have replaced
         for key, recipe in _recipes(candidate):
-            if key not in self._artifacts:
+            if key in self._artifacts:
+                passed_over = recipe.command or passed_over
+            else:
+                recipe, passed_over = recipe.model_copy(update={"command": recipe.command or passed_over}), None
                 request = m.Compile(
                     root=str(checkout.root),
                     python_path=list(checkout.python_path),
