@@ -17,7 +17,7 @@ def showing_progress() -> Iterator[Callable[[object], None]]:
     with Live(Text("Looking for devices"), console=console, auto_refresh=False, transient=True) as live:
 
         def on_event(event: object) -> None:
-            if isinstance(event, Progress):
+            if isinstance(event, Progress) and not event.unmatched:
                 line = Text(f"[{event.done + 1}/{event.total}] {event.text}")
                 if console.is_terminal:
                     live.update(line, refresh=True)

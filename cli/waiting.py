@@ -36,10 +36,6 @@ def wait_and_deliver(client: httpx.Client, id: int, output: Output) -> int:
         typer.echo(f"kernwatch: job {id} ended as {ended['state']}: {ended['message']}", err=True)
         # What was measured can show a regression, but not that there is none.
         return status or 2
-    if not (report.results or report.gaps):
-        typer.echo(
-            "kernwatch: no kernel matches the job's backends and its --benchmark, --case and --variant", err=True
-        )
     return status
 
 

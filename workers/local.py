@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from kernwatch.reports.backends import Backend
 from kernwatch.reports.models import Commit, Device, Gap, Report, Result, clip
 from kernwatch.reports.outcome import NO_ANCESTOR
+from kernwatch.reports.unmatched import Unmatched
 from kernwatch.workers.checkouts import git
 from kernwatch.workers.checkouts.checkout import Checkout
 from kernwatch.workers.checkouts.lending import lend
@@ -145,6 +146,7 @@ def _measure_all(folders: list[Folders], head: Checkout, base: Checkout | None, 
     results: list[Result] = []
     gaps: list[Gap] = []
     owners: dict[str, Folders] = {}
+    unmatched: list[Unmatched] = []
 
     def collect(one: Folders) -> None:
         events = measure(one, head, base, devices, request.options, share=1 / len(folders), ceilings=with_ceilings)
@@ -159,6 +161,8 @@ def _measure_all(folders: list[Folders], head: Checkout, base: Checkout | None, 
                     results.append(event)
                 elif isinstance(event, Gap) and not any(gap.error and gap.reason == event.reason for gap in gaps):
                     gaps.append(event)
+                elif isinstance(event, Progress) and event.unmatched:
+                    unmatched.append(event.unmatched)
                 request.on_event(event)
 
     partial = False
@@ -174,8 +178,8 @@ def _measure_all(folders: list[Folders], head: Checkout, base: Checkout | None, 
     measured = [with_ceilings(d) if (d.backend, d.name) in rated else d for d in devices if (d.backend, d.name) in used]
     if not request.backends and devices:
         missing = [gap for gap in missing if any(_mentions(head.root / one.path, gap.backend) for one in folders)]
-    if not results and not gaps and not partial:
-        gaps.append(Gap(reason=_why_nothing(request.options)))
+    if devices and not results and not gaps and not partial:
+        gaps.append(Gap(reason=request.options.why_nothing(unmatched)))
     return Report(results=results, devices=measured, gaps=gaps + missing, partial=partial)
 
 
@@ -183,10 +187,3 @@ def _mentions(folder: Path, backend: Backend | None) -> bool:
     """A backend that no benchmark uses is not missed."""
     file = folder / BENCH_FILE
     return file.is_file() and any(f"{quote}{backend}{quote}".encode() in file.read_bytes() for quote in "'\"")
-
-
-def _why_nothing(options: Options) -> str:
-    filters = {"benchmark": options.benchmarks, "case": options.cases, "variant": options.variants}
-    if given := [f"--{name} {value}" for name, values in filters.items() for value in values]:
-        return f"no kernel matches the filters {' '.join(given)}; some cases and variants are run only with --full"
-    return "no @bench.kernel function returned a Kernel for a backend that works on this host"

@@ -24,6 +24,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field
 
 from kernwatch.reports.models import Count, Device, Gap, Message, Model, Name, Result
+from kernwatch.reports.unmatched import Unmatched
 from kernwatch.workers.task import Folders, Options
 
 PROTOCOL_VERSION = 2
@@ -117,6 +118,8 @@ class TaskProgress(Model):
     text: Message = ""
     done: Count = 0
     total: Count = 0
+    unmatched: Unmatched | None = None
+    """Set where the task has nothing to measure."""
 
 
 class LogLine(Model):

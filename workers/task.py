@@ -11,6 +11,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from kernwatch.reports.models import Cache, Model, Name, Value
+from kernwatch.reports.unmatched import Unmatched, why_nothing
 
 BENCH_FILE = "bench.py"
 MAX_PARSED_BYTES = 100_000
@@ -58,6 +59,9 @@ class Options(Model):
     """Seconds of timing after which an open comparison is `inconclusive`."""
     measure_identical: bool = False
 
+    def why_nothing(self, found: Iterable[Unmatched]) -> str:
+        return why_nothing({"benchmark": self.benchmarks, "case": self.cases, "variant": self.variants}, found)
+
     def wants_benchmark(self, name: str) -> bool:
         return not self.benchmarks or any(fnmatchcase(name, pattern) for pattern in self.benchmarks)
 
@@ -79,7 +83,7 @@ class Folders(Model):
         return self.head or self.base or "."
 
 
-def _declared_name(source: bytes) -> str | None:
+def declared_name(source: bytes) -> str | None:
     """The `name=` of a `bench.py`, where it is a plain string. The file is parsed and never run."""
     with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
         for node in ast.walk(ast.parse(source if len(source) <= MAX_PARSED_BYTES else b"")):
@@ -106,7 +110,7 @@ def find_benchmarks(
 
     @cache
     def name(side: Literal["head", "base"], folder: str) -> str:
-        return _declared_name(read(side, str(PurePosixPath(folder, BENCH_FILE)))) or folder_name(side, folder)
+        return declared_name(read(side, str(PurePosixPath(folder, BENCH_FILE)))) or folder_name(side, folder)
 
     def folder_name(side: Literal["head", "base"], folder: str) -> str:
         return PurePosixPath(folder).name

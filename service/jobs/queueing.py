@@ -95,7 +95,7 @@ def why_no_device(job: Job, workers: Sequence[Worker]) -> str:
     request = JobRequest.model_validate(job.request)
     online = [worker for worker in workers if is_online(worker) and worker.project_id in (None, job.project_id)]
     if not online:
-        return "No worker is online: start one with `kernwatch worker`."
+        return "No worker is online: start one with `kernwatch worker --server URL`."
     labelled = [worker for worker in online if set(request.labels) <= set(worker.labels)]
     if not labelled:
         return clip(f"No online worker has the labels {', '.join(request.labels)}.", 2000)

@@ -13,6 +13,8 @@ from sqlalchemy.orm import Session
 from kernwatch.reports.models import Commit, Device, Gap, Report, Result, clip
 from kernwatch.service.store.database import insert
 from kernwatch.service.store.tables import Attempt, DiffRow, GapRow, Job, ResultRow, SamplesRow, Task
+from kernwatch.workers.protocol import TaskProgress
+from kernwatch.workers.task import Options
 
 _SAMPLE_FIELDS = {"samples_ns", "base_samples_ns", "block_sizes"}
 # Pydantic deep-copies the default of each list that is left out, which takes far longer than parsing an empty one.
@@ -157,14 +159,24 @@ def read_gaps(session: Session, job_id: int) -> list[Gap]:
     return [Gap.model_validate_json(text) for text in texts]
 
 
+def _nothing_matched(session: Session, job: Job) -> Gap:
+    last_words = session.scalars(select(Task.progress).where(Task.job_id == job.id).order_by(Task.id))
+    found = (TaskProgress.model_validate(progress or {}).unmatched for progress in last_words)
+    return Gap(reason=Options.model_validate(job.request["options"]).why_nothing(filter(None, found)))
+
+
 def read_report(
     session: Session, job: Job, *, samples: bool = False, diffs: bool = False, benchmark: str | None = None
 ) -> Report:
     """While the job runs, the results so far."""
+    results = list(read_results(session, job.id, samples=samples, diffs=diffs, benchmark=benchmark).values())
+    gaps = read_gaps(session, job.id)
+    if job.state == "done" and not results and benchmark is None and not any(gap.benchmark for gap in gaps):
+        gaps.insert(0, _nothing_matched(session, job))
     return Report(
         head=Commit(sha=job.head, subject=job.head_subject),
         base=Commit(sha=job.base, subject=job.base_subject) if job.base else None,
-        results=list(read_results(session, job.id, samples=samples, diffs=diffs, benchmark=benchmark).values()),
+        results=results,
         devices=read_devices(session, job.id),
-        gaps=read_gaps(session, job.id),
+        gaps=gaps,
     )

@@ -21,14 +21,16 @@ def why_waiting(service: Service, session: Session, job: Job) -> str | None:
         silent = {each.worker_name for each in own if each.expires_at < now(lease_s - QUIET_S)}
         return _about(silent, f"fell silent. A task is handed out again after {lease_s:g} s of silence.")
 
-    models = set(session.execute(select(Task.backend, Task.device).filter_by(job_id=job.id, state="queued")).tuples())
-    busy = set(session.execute(running.with_only_columns(Attempt.worker_id, Attempt.hardware)).tuples())
+    queued = select(Task.backend, Task.device, Task.protocol).filter_by(job_id=job.id, state="queued").distinct()
+    models = {(backend, name): protocol for backend, name, protocol in session.execute(queued)}
+    busy = {(each.worker_id, each.hardware) for each in session.scalars(running)}
     able = [
         (worker.name, (worker.id, device["hardware"]) in busy)
         for worker in known_workers(session)
-        if is_online(worker) and may_take(worker, job.project_id, job.trusted, job.request["labels"])
         for device in worker.devices
-        if (device["backend"], device["name"]) in models
+        if (protocol := models.get((device["backend"], device["name"])))
+        and is_online(worker)
+        and may_take(worker, job.project_id, job.trusted, job.request["labels"], protocol)
     ]
     if occupied := {name for name, is_busy in able if is_busy}:
         return _about(occupied, "must first finish other jobs' tasks.")

@@ -86,7 +86,7 @@ def test_bench_from_says_which_kernel_changes_it_hides(repository):
         (["run", "--backend", "metal"], "'metal' is not one of"),
         (["run", "--case", "1024"], "--case: '1024' must look like name=value"),
         (["run", "--threshold", "0"], "--threshold: Input should be greater than 0"),
-        (["run", *C, "--case", "n=7", "--json"], "no kernel matches the filters"),
+        (["run", *C, "--case", "n=7", "--json"], "The case filter `n=7` matches no case. The cases are: `n="),
         (["run", *C, "--device", "abacus"], "no device's name contains 'abacus'"),
         (["run", "--html", "absent/report.html"], "--html cannot write"),
         (["init", "scale"], "exists already"),

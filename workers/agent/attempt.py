@@ -118,7 +118,7 @@ class Attempt:
                         self._rule_out_the_host(event)
                         outbox.add(_explained(event, task))
                     else:
-                        outbox.show(TaskProgress(text=clip(event.text), done=event.done, total=event.total))
+                        outbox.show(TaskProgress(**vars(event) | {"text": clip(event.text)}))
                         outbox.note(event.text)
             if troubles:
                 raise HostTrouble(troubles[0])

@@ -1,7 +1,12 @@
 """Which variant is compared with which."""
 
+from collections.abc import Sequence
+
+from kernwatch.reports.backends import Backend
 from kernwatch.reports.models import Values, label
-from kernwatch.workers.wire.messages import PlannedVariant
+from kernwatch.reports.unmatched import Stage
+from kernwatch.workers.task import Options
+from kernwatch.workers.wire.messages import Plan, PlannedVariant
 
 Match = tuple[PlannedVariant | None, PlannedVariant | None]
 """Base's variant and head's."""
@@ -29,3 +34,13 @@ def across_commits(
 
 def against_baseline(variants: list[PlannedVariant]) -> list[Match]:
     return [(variants[0] if index else None, variant) for index, variant in enumerate(variants)]
+
+
+def last_stage(plan: Plan, backends: Sequence[Backend], options: Options) -> tuple[Stage, Sequence[str]]:
+    """For a plan of which nothing is wanted: where its last kernel was left out, and what it offered there."""
+    cases = [case for backend in backends for case in plan.cases.get(backend, []) if case.variants]
+    if not cases:
+        return "backend", backends
+    if wanted := [case for case in cases if options.wants_case(case.values)]:
+        return "variant", [label(variant.values) for case in wanted for variant in case.variants]
+    return "case", [label(case.values) for case in cases]

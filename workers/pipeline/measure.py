@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from kernwatch.reports.backends import Backend
 from kernwatch.reports.models import MAX_NAME, Device, Gap, Result, clip
+from kernwatch.reports.unmatched import MAX_NAMES, Stage, Unmatched
 from kernwatch.workers.backends import traits
 from kernwatch.workers.checkouts.checkout import Checkout
 from kernwatch.workers.checkouts.overlay import lay_over
@@ -105,12 +106,17 @@ class _Task:
         assert plan is not None
         self.name = plan.name or self.name
         if not self._options.wants_benchmark(self.name):
+            yield self._left_out("benchmark", [self.name])
             return
         unknown_base = bool(broken_base and not self._laid)
         if unknown_base:
             yield Gap(benchmark=self.name, reason=clip(f"nothing to compare with, as base is broken: {broken_base}"))
 
         planned = [(device, cases) for device in self._devices if (cases := self._cases(device.backend, base, head))]
+        if not planned:
+            yield self._left_out(
+                *matching.last_stage(plan, [device.backend for device in self._devices], self._options)
+            )
         comparisons = sum(all(match) for _, cases in planned for _, matches in cases for match in matches)
         threshold, notes = self._threshold(base, head)
         method = Method(
@@ -156,6 +162,10 @@ class _Task:
         own = [plan.threshold or DEFAULT_THRESHOLD_PERCENT for plan in (base, head) if plan]
         note = f"the threshold changed from {own[0]:g}% to {own[-1]:g}%, and the stricter applies"
         return min(own), [note] * (own[0] != own[-1])
+
+    def _left_out(self, stage: Stage, names: Sequence[str]) -> Progress:
+        offered = [clip(name, MAX_NAME) for name in list(dict.fromkeys(names))[: MAX_NAMES + 1]]
+        return Progress(f"{self.name}: no {stage} to measure", 0, 0, Unmatched(stage=stage, names=offered))
 
     def _planner(self, checkout: Checkout, folder: str) -> Planner:
         backends = list(dict.fromkeys(device.backend for device in self._devices))

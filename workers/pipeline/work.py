@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernwatch.reports.models import Device, Gap, Values, Verdict, clip, label
+from kernwatch.reports.unmatched import Unmatched
 from kernwatch.workers.host.child import Workspace
 from kernwatch.workers.host.locks import Locks
 from kernwatch.workers.pipeline.candidate import Candidate
@@ -20,6 +21,7 @@ class Progress:
     done: int
     total: int
     """Cases, over all devices."""
+    unmatched: Unmatched | None = None
 
 
 @dataclass(frozen=True)

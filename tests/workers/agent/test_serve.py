@@ -94,7 +94,10 @@ def test_bad_calls_exit_2_with_the_cause(local, tmp_path):
         (["submit", "nowhere", "main"], "no project named 'nowhere'"),
         (["submit", "demo", "no-such-branch"], "no-such-branch"),
         (["submit", "demo", "main", "--backend", "metal"], "metal"),
-        (["submit", "demo", "main", "--backend", "c", "--case", "n=7", "--wait"], "no kernel matches"),
+        (
+            ["submit", "demo", "main", "--backend", "c", "--case", "n=7", "--wait", "--json"],
+            "The case filter `n=7` matches no case.",
+        ),
         (["serve", "--data", tmp_path, "--port", local.port], "choose another with --host or --port"),
         (["serve", "--port", 0], "another service is using"),
     ]:
