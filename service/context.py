@@ -16,6 +16,7 @@ from kernwatch.service.store.wakeups import Wakeups
 from kernwatch.service.throttle import Throttle
 
 MAX_UNKNOWN_TOKENS_PER_MINUTE = 300
+MAX_READERS_FETCHES_PER_MINUTE = 30
 
 
 @dataclass
@@ -34,6 +35,9 @@ class Service:
     def __post_init__(self) -> None:
         self.unknown_tokens = Throttle(MAX_UNKNOWN_TOKENS_PER_MINUTE, "unknown tokens from one address")
         self.submissions = Throttle(self.settings.max_jobs_per_minute, "jobs for one project")
+        # Anyone may read a public project, and must not be able to flood its git host or occupy all threads.
+        self.readers_fetches = Throttle(MAX_READERS_FETCHES_PER_MINUTE, "fetches for one project's readers")
+        self.fetching_readers = threading.BoundedSemaphore(4)
 
     def mirror(self, project: Project) -> Mirror:
         if project.repository is None:

@@ -20,6 +20,7 @@ MAX_OVERLAYS = 5
 _MAX_MARKERS = 120
 _MAX_LABELS = 12
 _HOVER_LENGTH = 72
+_LABEL_LENGTH = 12
 _DASHES = ["dash", "dot", "dashdot", "longdash", "longdashdot"]
 _SYMBOLS = ["square", "diamond", "cross", "star", "hexagon"]
 
@@ -38,10 +39,33 @@ def _hover_texts(commits: list[str], points: Sequence[Point]) -> list[str]:
     return plain(joined, len(joined)).split("\0")
 
 
+def _shared_length(names: list[str]) -> int:
+    """Of the start that they all have."""
+    first, last = min(names), max(names)
+    return next((at for at, letter in enumerate(first) if letter != last[at]), len(first))
+
+
+def _labels(commits: list[str]) -> list[str]:
+    """Short enough for the axis. Long names lose what they all have in common, and then their middle."""
+    long = [name for name in commits if len(name) > _LABEL_LENGTH]
+    if not long:
+        return commits
+    # As much of it stays as there is room for, so that a date or a number is not cut down to its last digit.
+    spare = max(map(len, long)) - _LABEL_LENGTH + 1
+    end = min(_shared_length([name[::-1] for name in long]), spare) if len(long) > 1 else 0
+    start = min(_shared_length(long), spare - end)
+
+    def shorten(name: str) -> str:
+        rest = "…" * bool(start) + name[start : len(name) - end] + "…" * bool(end)
+        return rest if len(rest) <= _LABEL_LENGTH + 1 else f"{rest[:4]}…{rest[5 - _LABEL_LENGTH :]}"
+
+    return [name if len(name) <= _LABEL_LENGTH else shorten(name) for name in commits]
+
+
 def _ticks(commits: list[str], count: int) -> dict[str, Any]:
     """Each in the middle of an equal share of the commits, since a label at the very edge would be dropped."""
     places = sorted({int((share + 0.5) * len(commits) / count) for share in range(count)})
-    return {"tickvals": places, "ticktext": [plain(commits[place], 12) for place in places]}
+    return {"tickvals": places, "ticktext": [plain(commits[place]) for place in places]}
 
 
 def _rule(place: float, colour: str, dash: str) -> dict[str, Any]:
@@ -157,6 +181,7 @@ def series_figure(
     if failures:
         traces.append(_events("failed", "failed", "x", failures))
 
+    names = _labels(commits)
     margin = max(0.3, len(points) * 0.015)
     along = {"range": [-margin, len(points) - 1 + margin], "showgrid": False, "tickangle": 0, "tickfont": {"size": 11}}
     along |= {"showspikes": True, "spikemode": "across", "spikethickness": 1, "spikecolor": "--line-strong"}
@@ -171,16 +196,16 @@ def series_figure(
     )
     layout = {
         "height": 380,
-        "meta": {"commits": commits},
+        "meta": {"commits": commits, "labels": None if names is commits else names},
         "hovermode": "x",
         "hoverdistance": 40,
         "showlegend": True,
         "legend": {"traceorder": "normal", "y": 1.02},
-        "xaxis": along | _ticks(commits, 8),
+        "xaxis": along | _ticks(names, 8),
         "yaxis": up,
         "yaxis2": {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
         "shapes": [_rule(at, "--unsure", "dot") for at in list(setups)[-_MAX_LABELS:]],
         "annotations": labels,
     }
     # On a touch screen, dragging must scroll the page.
-    return {"data": data + traces, "layout": layout, "narrow": {"xaxis": along | _ticks(commits, 3), "dragmode": False}}
+    return {"data": data + traces, "layout": layout, "narrow": {"xaxis": along | _ticks(names, 3), "dragmode": False}}

@@ -8,8 +8,9 @@ from kernwatch.dashboard.pages.results import SelectionDep
 from kernwatch.dashboard.pages.visit import ActionDep, VisitDep, address, page_router, redirect
 from kernwatch.dashboard.views.comparison import result_id
 from kernwatch.reports.models import Name
-from kernwatch.service.errors import NotFoundError
+from kernwatch.service.errors import InvalidError, NotFoundError
 from kernwatch.service.history.alerts.views import AlertFilter, list_alerts
+from kernwatch.service.history.commits import positions_of
 from kernwatch.service.history.compare import compare_commits, order_paired_run
 from kernwatch.service.jobs.requests import JobRequest, Ref
 from kernwatch.service.jobs.results import read_results
@@ -27,18 +28,23 @@ def compare_page(name: str, visit: VisitDep, selection: SelectionDep, base: Name
         return visit.page("compare.html", project, pair=pair, found=None, error="")
     try:
         found = compare_commits(visit.service, project, pair["base"], pair["head"])
-    except NotFoundError as error:
-        return visit.page("compare.html", project, status=404, pair=pair, found=None, error=str(error))
+    except (InvalidError, NotFoundError) as error:
+        return visit.page("compare.html", project, status=error.status, pair=pair, found=None, error=str(error))
+    assert found.report.base is not None
+    assert found.report.head is not None
+    # Whatever the page leads to is about the commits that it shows, wherever their branches move meanwhile.
+    shown = {"base": found.report.base.sha or "", "head": found.report.head.sha or ""}
     if found.evidence == "paired" and len(found.job_ids) == 1:
         results = f"/jobs/{found.job_ids[0]}/results/"
     else:
-        results = address(f"/projects/{name}/compare/result", **pair) + "&key="
-    assert found.report.head is not None
+        results = address(f"/projects/{name}/compare/result", **shown) + "&key="
     with visit.service.database.read() as session:
         alerts = list_alerts(
             session, project.id, Paging(limit=1), AlertFilter(("open",), found.report.head.sha, order="worst")
         )
-    values = selection.of(found.report, results, **pair)
+        positions = positions_of(session, project.id, shown.values())
+    backwards = len(positions) == 2 and positions[shown["base"]] > positions[shown["head"]]
+    values = selection.of(found.report, results, **pair) | {"shown": shown, "backwards": backwards}
     return visit.page("compare.html", project, pair=pair, found=found, error="", alerts=alerts.items, **values)
 
 
@@ -54,7 +60,16 @@ def compared_result(name: str, visit: VisitDep, base: Name, head: Name, key: str
     if result is None:
         raise NotFoundError("These commits have no such result.")
     comparison = address(f"/projects/{name}/compare", base=base, head=head)
-    return visit.page("result.html", project, result=result, sides=found.report, parent=comparison, data=comparison)
+    failed_in = found.failure_job_ids if result.failed or result.recovered else []
+    with visit.service.database.read() as session:
+        jobs = [
+            job_id
+            for job_id in failed_in
+            if key in map(result_id, read_results(session, job_id, benchmark=result.benchmark).values())
+        ]
+    links = {f"job #{job_id}": f"/jobs/{job_id}/results/{key}" for job_id in jobs}
+    values = {"sides": found.report, "parent": comparison, "data": comparison, "failed_in": links}
+    return visit.page("result.html", project, result=result, **values)
 
 
 @router.post("/projects/{name}/compare")

@@ -8,7 +8,6 @@ from pydantic import Field
 from kernwatch.dashboard.charts.series import MAX_OVERLAYS, series_figure
 from kernwatch.dashboard.pages.visit import VisitDep, page_router
 from kernwatch.reports.models import label
-from kernwatch.service.errors import InvalidError
 from kernwatch.service.history.alerts.views import AlertFilter, list_alerts
 from kernwatch.service.history.commits import branches_of, find_branch
 from kernwatch.service.history.series.views import MAX_POINTS, SeriesView, get_series, list_series, read_points
@@ -66,9 +65,8 @@ def series_page(
         of_benchmark = list_series(session, followed, Paging(limit=MAX_PAGE), benchmark=series.benchmark).items
         related = [each for each in of_benchmark if (each.case, each.metric, each.unit) == kind and each.id != id]
         names = _distinct_names([series, *related])
-        overlay = [each.id for each in related if each.id in overlay]
-        if len(overlay) > MAX_OVERLAYS:
-            raise InvalidError(f"At most {MAX_OVERLAYS} series can be laid over another. Go back and untick some.")
+        ticked = [each.id for each in related if each.id in overlay]
+        overlay = ticked[:MAX_OVERLAYS]
         points, *others = (read_points(session, followed, each, limit=last) for each in (id, *overlay))
         alerts = list_alerts(
             session, project.id, Paging(limit=200), AlertFilter(series_id=id, branch=followed.name)
@@ -76,6 +74,12 @@ def series_page(
     has_index = any(point.index is not None for point in points.items)
     index = has_index and (scale == "index" or (not scale and series.paired))
     overlays = [(names[each], other.items) for each, other in zip(overlay, others, strict=True)]
+    commits = {point.commit for point in points.items}
+    undrawn = [
+        name
+        for name, line in overlays
+        if all((point.index if index else point.value) is None for point in line if point.commit in commits)
+    ]
     return visit.page(
         "series.html",
         project,
@@ -89,6 +93,7 @@ def series_page(
         last=last,
         spans=SPANS,
         related={each.id: names[each.id] for each in related},
-        overlay=overlay,
+        overlay=ticked,
+        undrawn=undrawn,
         max_overlays=MAX_OVERLAYS,
     )

@@ -43,11 +43,12 @@ const charts = (() => {
     const layout = coloured({ template, ...figure.layout, ...(narrow.matches && figure.narrow) });
     const config = { displayModeBar: false, responsive: true, showTips: false, doubleClick: "reset", typesetMath: false };
     await Plotly.react(element, coloured(figure.data), layout, config);
-    if ("drawn" in element.dataset) return;
-    for (const name of ["plotly_click", "plotly_doubleclick", "plotly_relayout"]) {
-      element.on(name, (detail) => element.dispatchEvent(new CustomEvent(name.replace("plotly", "chart"), { bubbles: true, detail })));
+    const announce = (name, detail) => element.dispatchEvent(new CustomEvent(`chart_${name}`, { bubbles: true, detail }));
+    if (!("drawn" in element.dataset)) {
+      for (const name of ["click", "doubleclick", "relayout"]) element.on(`plotly_${name}`, (detail) => announce(name, detail));
+      element.dataset.drawn = performance.now();
     }
-    element.dataset.drawn = performance.now();
+    announce("drawn");
   }
 
   const drawAll = (root) => root.querySelectorAll(".chart").forEach(draw);

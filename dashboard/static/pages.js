@@ -5,17 +5,18 @@ if (document.body.dataset.address) history.replaceState(null, "", document.body.
 
 // Puts parameters, each with a list of values, in the page's address and in whatever leads back to this view.
 function remember(parameters) {
-  function changed(address) {
+  function changed(address, forgotten) {
     const url = new URL(address);
     for (const [name, values] of Object.entries(parameters)) {
       url.searchParams.delete(name);
       for (const value of values) if (value) url.searchParams.append(name, value);
     }
+    if (forgotten) url.searchParams.delete(forgotten);
     return url.pathname + url.search;
   }
   const here = changed(location.href);
   history.replaceState(null, "", here);
-  for (const link of document.querySelectorAll("a[data-same-view]")) link.href = changed(link.href);
+  for (const link of document.querySelectorAll("a[data-same-view]")) link.href = changed(link.href, link.dataset.sameView);
   for (const link of document.querySelectorAll("a[data-sign-in]")) link.search = new URLSearchParams({ next: here });
   for (const field of document.querySelectorAll("input[data-same-view]")) {
     field.value = new URLSearchParams(location.search).get(field.name) ?? "";

@@ -1,4 +1,5 @@
 // A click on a series' point opens its comparison or, while picking, fills in the form under the chart.
+// The zoom and the picked points stand in the page's address, as the names of commits.
 "use strict";
 
 const pickForm = document.getElementById("pick");
@@ -10,14 +11,24 @@ pickButton?.addEventListener("click", () => {
   picked = [];
 });
 
+const placeOf = (chart, name) => chart.layout.meta.commits.indexOf(name);
+
+function showPicked(chart) {
+  const places = [pickForm.elements.base, pickForm.elements.head].map(({ value }) => placeOf(chart, value.trim()));
+  const line = { color: getComputedStyle(chart).color, width: 1.5 };
+  const rules = places.filter((x) => x >= 0).map((x) => ({ name: "pick", type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line }));
+  const others = chart.layout.shapes.filter((shape) => shape.name !== "pick");
+  if (rules.length || others.length < chart.layout.shapes.length) Plotly.relayout(chart, { shapes: [...others, ...rules] });
+}
+
 function pick(chart, place) {
-  picked = picked.length === 1 && picked[0] !== place ? [picked[0], place].sort((a, b) => a - b) : [place];
+  if (picked.length === 1 && picked[0] === place) return;
+  picked = picked.length === 1 ? [picked[0], place].sort((a, b) => a - b) : [place];
   const [base, head = ""] = picked.map((at) => chart.layout.meta.commits[at]);
   pickForm.elements.base.value = base;
   pickForm.elements.head.value = head;
-  const line = { color: getComputedStyle(chart).color, width: 1.5 };
-  const rules = picked.map((x) => ({ name: "pick", type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line }));
-  Plotly.relayout(chart, { shapes: [...chart.layout.shapes.filter((shape) => shape.name !== "pick"), ...rules] });
+  remember({ base: [base], head: [head] });
+  showPicked(chart);
 }
 
 // The first click of a double click, which zooms out, must not leave the page.
@@ -25,7 +36,14 @@ const DOUBLE_CLICK_MS = 300;
 let leaving;
 document.addEventListener("chart_doubleclick", () => clearTimeout(leaving));
 
+// A tap comes twice: as a touch, and then as the click that the browser makes of it.
+let tapped = false;
+addEventListener("touchstart", () => (tapped = false), true);
+addEventListener("pointerdown", () => (tapped = false), true);
+
 document.addEventListener("chart_click", ({ target: chart, detail }) => {
+  if (tapped) return;
+  tapped = true;
   const { x } = detail.points[0];
   clearTimeout(leaving);
   if (pickButton?.ariaPressed === "true") return pick(chart, x);
@@ -34,17 +52,33 @@ document.addEventListener("chart_click", ({ target: chart, detail }) => {
   const address = new URL(chart.closest("[data-compare]").dataset.compare, location);
   address.searchParams.set("base", commits[x - 1]);
   address.searchParams.set("head", commits[x]);
-  if (detail.event.detail < 2) leaving = setTimeout(() => location.assign(address), DOUBLE_CLICK_MS);
+  if (!(detail.event.detail >= 2)) leaving = setTimeout(() => location.assign(address), DOUBLE_CLICK_MS);
 });
 
-// Names commits that are in view after a zoom.
+// After a zoom, names commits that are in view.
 document.addEventListener("chart_relayout", ({ target: chart, detail }) => {
-  if (!Object.keys(detail).some((key) => key.startsWith("xaxis.range"))) return;
-  const commits = chart.layout.meta.commits;
+  if (!Object.keys(detail).some((key) => /^[xy]axis\.(auto)?range/.test(key))) return;
+  const { commits, labels } = chart.layout.meta;
   const [from, to] = chart.layout.xaxis.range;
+  const zoomed = from > 0 || to < commits.length - 1;
+  const ends = [Math.max(Math.ceil(from), 0), Math.min(Math.floor(to), commits.length - 1)].map((place) => zoomed && commits[place]);
+  const levels = chart.layout.yaxis.autorange ? [] : chart.layout.yaxis.range.map((level) => level.toPrecision(6));
+  remember({ from: [ends[0]], to: [ends[1]], levels: [levels.join("_")] });
   const count = Math.min(8, Math.floor(chart.clientWidth / 120));
   const places = Array.from({ length: count }, (_, share) => Math.round(from + ((share + 0.5) * (to - from)) / count));
   const tickvals = [...new Set(places)].filter((place) => place in commits);
-  const ticktext = tickvals.map((place) => commits[place].slice(0, 12).replaceAll("&", "&amp;").replaceAll("<", "&lt;"));
+  const ticktext = tickvals.map((place) => (labels ?? commits)[place].replaceAll("&", "&amp;").replaceAll("<", "&lt;"));
   Plotly.relayout(chart, { "xaxis.tickvals": tickvals, "xaxis.ticktext": ticktext });
+});
+
+document.addEventListener("chart_drawn", ({ target: chart }) => {
+  if (!chart.matches(".series")) return;
+  const given = new URLSearchParams(location.search);
+  const [from, to] = ["from", "to"].map((name) => placeOf(chart, given.get(name)));
+  const levels = given.get("levels")?.split("_").map(Number) ?? [];
+  const view = {};
+  if (from >= 0 && to >= from) view["xaxis.range"] = [from - 0.4, to + 0.4];
+  if (levels.length === 2 && levels.every(Number.isFinite)) view["yaxis.range"] = levels;
+  if (Object.keys(view).length) Plotly.relayout(chart, view);
+  if (pickForm) showPicked(chart);
 });

@@ -13,7 +13,7 @@ import numpy as np
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 from pydantic_core import from_json, to_json
-from sqlalchemy import Row, and_, null, select
+from sqlalchemy import ColumnElement, Row, and_, null, select
 from sqlalchemy.orm import Session, aliased
 
 from kernwatch.formats.spreadsheet import protect
@@ -22,8 +22,10 @@ from kernwatch.service.api.dependencies import ReadProject, ServiceDep
 from kernwatch.service.context import Service
 from kernwatch.service.history.commits import SERIAL_BITS, find_branch, on_branch
 from kernwatch.service.history.imported_results import SAMPLE_TYPE
+from kernwatch.service.history.series.views import matching
 from kernwatch.service.history.tables import BASE_RUN, LAST_POSITION, CommitRow, ImportedSamples, MeasurementRow, Series
 from kernwatch.service.store.tables import SamplesRow
+from kernwatch.service.web.paging import MAX_ID
 
 COLUMNS = (
     *("benchmark", "commit", "timestamp", "value", "unit", "metric", "better"),
@@ -50,15 +52,16 @@ def export(
     branch: Annotated[str | None, Query(description="Default: the project's default branch.")] = None,
     benchmark: Annotated[str | None, Query(max_length=MAX_NAME)] = None,
     samples: bool = True,
+    search: Annotated[str, Query(max_length=MAX_NAME, description="As in the list of series.")] = "",
+    series: Annotated[int | None, Query(ge=0, le=MAX_ID, description="Only the series with this id.")] = None,
 ) -> StreamingResponse:
     """One row for each measurement, series by series, oldest first."""
     with service.database.read() as session:
         branch_id = find_branch(session, project.id, branch).id
-    pages = (
-        page
-        for series in _series(service, project.id, benchmark)
-        for page in _pages(service, series, branch_id, samples)
-    )
+    wanted = [Series.project_id == project.id, *matching(search)]
+    wanted += [] if benchmark is None else [Series.benchmark == benchmark]
+    wanted += [] if series is None else [Series.id == series]
+    pages = (page for each in _series(service, wanted) for page in _pages(service, each, branch_id, samples))
     return StreamingResponse(
         _as_csv(pages) if format == "csv" else _as_json(pages),
         media_type="text/csv" if format == "csv" else "application/json",
@@ -66,10 +69,8 @@ def export(
     )
 
 
-def _series(service: Service, project_id: int, benchmark: str | None) -> Iterator[Series]:
-    statement = select(Series).where(Series.project_id == project_id).order_by(Series.id).limit(PAGE)
-    if benchmark is not None:
-        statement = statement.where(Series.benchmark == benchmark)
+def _series(service: Service, wanted: list[ColumnElement[bool]]) -> Iterator[Series]:
+    statement = select(Series).where(*wanted).order_by(Series.id).limit(PAGE)
     after = 0
     while True:
         with service.database.read() as session:

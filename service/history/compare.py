@@ -1,35 +1,32 @@
 """Comparing any two commits: from their paired runs, and from stored results for what those lack."""
 
-import math
+import re
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import groupby
-from operator import attrgetter
-from statistics import NormalDist
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Literal
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from kernwatch.reports.models import Commit, Model, Report, Result, Verdict, result_key
+from kernwatch.reports.models import MAX_NAME, Commit, Gap, Model, Report, Result, clip, result_key
 from kernwatch.service.context import Service
-from kernwatch.service.errors import InvalidError, NotFoundError, RepositoryError
-from kernwatch.service.history.alerts.detection import DEFAULT_THRESHOLD
-from kernwatch.service.history.commits import find_branch, find_commit
-from kernwatch.service.history.series.identity import IDENTITY_COLUMNS, Identity, renames_of
-from kernwatch.service.history.series.index import interval_of, shift_of
-from kernwatch.service.history.series.windows import READINGS, Reading, merge, read_rows
-from kernwatch.service.history.tables import CommitRow, MeasurementRow, Series, SeriesHead
+from kernwatch.service.errors import InvalidError, NotFoundError, RepositoryError, TooManyError
+from kernwatch.service.history.commits import find_commit
+from kernwatch.service.history.series.identity import Identity, renames_of
+from kernwatch.service.history.stored_comparison import Stored, stored_results
+from kernwatch.service.history.tables import CommitRow
 from kernwatch.service.jobs.lifecycle import submit_job
 from kernwatch.service.jobs.requests import JobRequest
 from kernwatch.service.jobs.results import read_report
-from kernwatch.service.store.tables import OPEN, Job, Project
+from kernwatch.service.store.tables import OPEN, Job, Project, ResultRow, Task
 
 Evidence = Literal["paired", "mixed", "stored", "none"]
 
-STORED_NOTE = "From stored results, not measured together: the machine may have changed between them."
 MAX_JOBS = 10
-FALSE_ALARMS = 0.05
+FETCH_S = 20
+
+_HASH = re.compile("[0-9a-f]{7,64}")
 
 
 class CommitComparison(Model):
@@ -39,11 +36,37 @@ class CommitComparison(Model):
     """The paired runs that it draws on, newest first."""
     pending_job_id: int | None
     """A paired run that is queued or running."""
+    partial: bool = False
+    """The paired runs had filters or did not finish. The report's gaps say what they left out."""
+    failure_job_ids: list[int] = []
+    """The jobs in which stored rows failed."""
+    fetch_error: str | None = None
+    """Why the names of branches and tags are read as of an earlier fetch."""
     report: Report
 
 
+def _fetch_for(service: Service, project: Project, names: Iterable[str]) -> str | None:
+    """Fetches if a name may have moved, or may be new. Gives the reason if that was not possible."""
+    with service.database.read() as session:
+        unknown = [name for name in names if find_commit(session, project.id, name) is None]
+    if project.repository is None or not unknown:
+        return None
+    mirror = replace(service.mirror(project), timeout_s=min(FETCH_S, service.settings.git_timeout_s))
+    if not service.fetching_readers.acquire(blocking=False):
+        return "Other readers are waiting for fetches."
+    try:
+        if not all(_HASH.fullmatch(name) and (mirror.find(name) or "").startswith(name) for name in unknown):
+            service.readers_fetches.check(project.name)
+            service.readers_fetches.count(project.name)
+            mirror.fetch()
+    except (InvalidError, RepositoryError, TooManyError) as error:
+        return str(error)
+    finally:
+        service.fetching_readers.release()
+    return None
+
+
 def _resolve(service: Service, project: Project, names: Iterable[str]) -> list[tuple[Commit, CommitRow | None]]:
-    """A branch or tag is read as of the last fetch, so that reading never makes the service fetch."""
     found = []
     for name in names:
         with service.database.read() as session:
@@ -62,7 +85,7 @@ def _resolve(service: Service, project: Project, names: Iterable[str]) -> list[t
                 if sha is None and (job := session.scalar(jobs.limit(1))):
                     sha, subject = name, job.head_subject if job.head == name else job.base_subject
         if sha is None:
-            raise NotFoundError(f"The project knows no commit {name[:100]!r}. Ordering a paired run fetches it.")
+            raise NotFoundError(f"The project knows no commit {name[:100]!r}. Is it spelled right, and pushed?")
         found.append((Commit(sha=sha, subject=subject), row))
     return found
 
@@ -70,6 +93,7 @@ def _resolve(service: Service, project: Project, names: Iterable[str]) -> list[t
 def compare_commits(
     service: Service, project: Project, base: str, head: str, *, samples: bool = False, diffs: bool = False
 ) -> CommitComparison:
+    fetch_error = _fetch_for(service, project, [base, head])
     (base_commit, base_row), (head_commit, head_row) = _resolve(service, project, [base, head])
     with service.database.read() as session:
         pair = Job.project_id == project.id, Job.head == head_commit.sha, Job.base == base_commit.sha
@@ -85,23 +109,32 @@ def compare_commits(
                 reports[job.id] = report
                 newer = set(map(result_key, paired))
                 paired += [result for result in report.results if not (newer and result_key(result) in newer)]
-                whole = job.state == "done" and not _narrowed(JobRequest.model_validate(job.request))
-        stored: list[Result] = []
+                whole = job.state == "done" and not JobRequest.model_validate(job.request).filters()
+        # The oldest is the whole one, if any is. A newer run with filters would hide its gaps.
+        gaps = list(reports[min(reports) if whole else max(reports)].gaps) if reports else []
+        if reports and not whole:
+            gaps += _left_out(session, [job for job in jobs if job.id in reports])
+        stored = Stored([], [], 0)
         if base_row and head_row:
             renames = renames_of(session, project.id)
             covered = {result_key(Identity.of(result).renamed(renames)) for result in ([] if whole else paired)}
-            stored = _stored_results(session, base_row, head_row, covered, imported_only=whole)
+            stored = stored_results(session, base_row, head_row, covered, imported_only=whole)
+    if stored.results and stored.one_sided and not reports:
+        gaps.append(Gap(reason=f"{stored.one_sided:,} more series can be compared once both commits are measured."))
     devices = {device.model_dump_json(): device for report in reports.values() for device in report.devices}
     return CommitComparison(
-        evidence=("mixed" if stored else "paired") if reports else "stored" if stored else "none",
+        evidence=("mixed" if stored.results else "paired") if reports else "stored" if stored.results else "none",
         job_ids=list(reports),
         pending_job_id=next((job.id for job in jobs if job.state in OPEN), None),
+        partial=bool(reports) and not whole,
+        failure_job_ids=stored.failure_job_ids,
+        fetch_error=fetch_error,
         report=Report(
             head=head_commit,
             base=base_commit,
-            results=[*paired, *stored],
+            results=[*paired, *stored.results],
             devices=list(devices.values()),
-            gaps=next((report.gaps for report in reports.values()), []),
+            gaps=gaps,
         ),
     )
 
@@ -120,83 +153,14 @@ def order_paired_run(service: Service, project: Project, request: JobRequest) ->
         return submit_job(service, project, request)
 
 
-def _narrowed(request: JobRequest) -> bool:
-    options = request.options
-    return any((request.backends, request.devices, request.labels, options.benchmarks, options.cases, options.variants))
-
-
-def _readings(session: Session, commit: CommitRow, series_ids: Any) -> dict[int, Reading]:
-    at_commit = MeasurementRow.series_id.in_(series_ids), MeasurementRow.position == commit.position
-    rows = read_rows(session, READINGS.where(*at_commit).order_by(MeasurementRow.series_id))
-    readings = (merge(list(runs)) for _, runs in groupby(rows, attrgetter("series_id")))
-    return {reading.series_id: reading for reading in readings}
-
-
-def _stored_results(
-    session: Session, base: CommitRow, head: CommitRow, covered: set[tuple[Any, ...]], *, imported_only: bool
-) -> list[Result]:
-    mine = [Series.project_id == head.project_id, *([Series.backend.is_(None)] if imported_only else [])]
-    before, after = (_readings(session, commit, select(Series.id).where(*mine)) for commit in (base, head))
-    if not before or not after:
-        return []
-    branch = find_branch(session, head.project_id, None)
-    noise = select(SeriesHead.noise).where(SeriesHead.branch_id == branch.id, SeriesHead.series_id == Series.id)
-    rows = select(Series.id, noise.scalar_subquery().label("noise"), *IDENTITY_COLUMNS).where(*mine).order_by(Series.id)
-    shared = [
-        (series, row.noise, before[row.id], after[row.id])
-        for row in session.connection().execute(rows).all()
-        if row.id in before and row.id in after
-        for series in [Identity.of(row)]
-        if not (covered and result_key(series) in covered)
-    ]
-    z = NormalDist().inv_cdf(1 - FALSE_ALARMS / 2 / max(len(shared), 1))
-    return [_stored_result(*each, z) for each in shared]
-
-
-def _stored_result(series: Identity, noise: float | None, base: Reading, head: Reading, z: float) -> Result:
-    """Only the series' own scatter from commit to commit can tell a change from the machine's doing."""
-    timed = series.unit == "ns" and not series.higher_is_better
-    notes = [STORED_NOTE]
-    if not timed and base.value is not None and head.value is not None:
-        inverted = " Higher is better, so the change is that of its inverse." if series.higher_is_better else ""
-        notes.append(f"{head.value:g} {series.unit}, from {base.value:g}.{inverted}")
-    verdict: Verdict | None = None
-    change = interval = None
-    if base.value and head.value and base.value > 0 < head.value:
-        shift = shift_of(head.value / base.value - 1) * (-1 if series.higher_is_better else 1)
-        change, verdict = math.expm1(shift), "inconclusive"
-        if base.workload != head.workload:
-            verdict = "workload_changed"
-        elif (base.driver, base.compiler) != (head.driver, head.compiler):
-            notes.append("The driver or compiler differs.")
-        elif noise is None:
-            notes.append("The series is too short to know its noise.")
-        else:
-            interval = interval_of(shift, noise**2)
-            if abs(change) > DEFAULT_THRESHOLD and abs(shift) > z * noise:
-                verdict = "slower" if shift > 0 else "faster"
-            elif max(map(abs, interval)) <= DEFAULT_THRESHOLD:
-                verdict = "same"
-    elif base.value is not None and head.value is not None:
-        verdict = "same" if base.value == head.value else "inconclusive"
-    return Result(
-        benchmark=series.benchmark,
-        case=series.case if series.metric == "time" else series.case | {"metric": series.metric},
-        variant=series.variant,
-        backend=series.backend,
-        device=series.device,
-        cache=series.cache,
-        status=None if head.status == "removed" else head.status,
-        base_status=None if base.status == "removed" else base.status,
-        time_ns=head.value if timed and (head.value or 0) > 0 else None,
-        base_time_ns=base.value if timed and (base.value or 0) > 0 else None,
-        verdict=verdict,
-        change=change,
-        interval=interval,
-        threshold=DEFAULT_THRESHOLD,
-        notes=notes,
-        # Given, because pydantic is slow to copy their defaults.
-        samples_ns=[],
-        base_samples_ns=[],
-        block_sizes=[],
-    )
+def _left_out(session: Session, jobs: list[Job]) -> list[Gap]:
+    """The jobs' filters, and the benchmarks' folders of which no job has a result."""
+    gaps = []
+    for job in jobs:
+        filters = JobRequest.model_validate(job.request).filters().items()
+        if only := " and ".join(f"{name} {', '.join(f'`{each}`' for each in values)}" for name, values in filters):
+            gaps.append(Gap(reason=clip(f"Whatever job {job.id} left out: it measured only {only}.")))
+    folders = select(Task.folder).where(Task.job_id.in_([job.id for job in jobs])).distinct()
+    measured = folders.where(select(ResultRow.id).where(ResultRow.task_id == Task.id).exists())
+    missing = sorted(set(session.scalars(folders)) - set(session.scalars(measured)))
+    return [Gap(benchmark=clip(folder, MAX_NAME), reason="No paired run has a result.") for folder in missing] + gaps

@@ -205,7 +205,7 @@ def test_empty_pages_say_what_to_do(live, lab, reader):
         f"{root}/alerts": "An alert is raised when",
         f"{root}/compare": "Name an earlier and a later commit",
         f"{root}/compare?base=main&head=mian": "Sign in to order a paired run",
-        imported: "kernwatch import",
+        imported: "Import a file",
         f"{imported}/jobs/new": "has no repository",
     }
     assert [path for path, text in advice.items() if text not in reader.get(path).text] == []

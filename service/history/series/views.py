@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Select, Text, cast, or_, select
+from sqlalchemy import ColumnElement, Select, Text, cast, or_, select
 from sqlalchemy.orm import Session
 
+from kernwatch.reports.search import search_words, word_pattern
 from kernwatch.service.errors import NotFoundError
 from kernwatch.service.history.series.identity import IDENTITY_COLUMNS, Identity
 from kernwatch.service.history.series.index import Z95, fit
@@ -24,7 +25,6 @@ from kernwatch.service.history.tables import (
 from kernwatch.service.web.paging import Page, Paging
 
 MAX_POINTS = 20_000
-MAX_WORDS = 8
 
 
 class SeriesView(Identity):
@@ -79,21 +79,30 @@ def _views(branch: Branch) -> Select[*tuple[Any, ...]]:
     )
 
 
+def matching(search: str) -> list[ColumnElement[bool]]:
+    """Conditions on `Series`: each word must be somewhere in its name, and `n=64` must be there whole."""
+    texts = Series.benchmark, Series.device, Series.backend, Series.metric
+    values = cast(Series.case, Text), cast(Series.variant, Text)
+    conditions = []
+    for word in search_words(search):
+        if "=" in word:
+            matches = [text.regexp_match(f"(?i){word_pattern(word)}") for text in texts]
+            in_json = word_pattern(word, equals='": "?')
+            matches += [text.regexp_match(f"(?i){in_json}") for text in values]
+        else:
+            matches = [text.icontains(word, autoescape=True) for text in (*texts, *values)]
+        conditions.append(or_(*matches))
+    return conditions
+
+
 def list_series(
     session: Session, branch: Branch, paging: Paging, *, benchmark: str | None = None, search: str = ""
 ) -> Page[SeriesView]:
-    """Those with a value on the branch. Each word of `search` must be somewhere in a series' name."""
+    """Those with a value on the branch."""
     statement = _views(branch)
     if benchmark is not None:
         statement = statement.where(Series.project_id == branch.project_id, Series.benchmark == benchmark)
-    texts = Series.benchmark, Series.device, Series.backend, Series.metric
-    values = cast(Series.case, Text), cast(Series.variant, Text)
-    for word in search.replace(",", " ").split()[:MAX_WORDS]:
-        name, equals, value = word.partition("=")
-        forms = [f'"{name}": {value}', f'"{name}": "{value}'] if equals else [word]
-        matches = [text.icontains(word, autoescape=True) for text in texts]
-        matches += [text.icontains(form, autoescape=True) for text in values for form in forms]
-        statement = statement.where(or_(*matches))
+    statement = statement.where(*matching(search))
     rows = session.execute(paging.narrow(statement, SeriesHead.series_id)).mappings()
     return paging.page([SeriesView.model_validate(dict(row)) for row in rows], lambda view: view.id)
 

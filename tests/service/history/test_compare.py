@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from kernwatch.service.history.compare import STORED_NOTE
-from tests.service.history.lab import unpaired
+from kernwatch.service.history.stored_comparison import STORED_NOTE
+from kernwatch.service.throttle import Throttle
+from tests.service.history.lab import BROKEN, unpaired
 
 
 def test_stored_results_serve_until_the_paired_run_is_ordered(lab):
@@ -41,7 +42,30 @@ def test_a_stored_verdict_must_stand_out_from_the_series_own_noise(lab):
 
 def test_commits_with_no_results_and_unknown_commits(lab):
     tip = lab.commit(1000)
-    assert "knows no commit" in lab.refusal("GET", "/compare", base=lab.first, head=tip)
-    lab.follow(poll=False)
+    assert "knows no commit" in lab.refusal("GET", "/compare", base=lab.first, head="0" * 40)
     assert lab.call("GET", "/compare", base=lab.first, head=tip)["evidence"] == "none"
     assert "knows no commit '--all'" in lab.refusal("GET", "/compare", base="--all", head=tip)
+
+
+def test_a_branch_is_read_as_it_is_now_or_the_answer_says_why_not(live, lab, monkeypatch):
+    def compare():
+        answer = lab.call("GET", "/compare", base="main~1", head="main")
+        return answer["report"]["head"]["sha"], answer["fetch_error"]
+
+    monkeypatch.setattr(live.service, "readers_fetches", Throttle(2, "fetches"))
+    for _ in range(2):
+        tip = lab.commit(1000)
+        assert compare() == (tip, None)
+    lab.commit(1000)
+    head, reason = compare()
+    assert (head, "2 fetches a minute" in reason) == (tip, True)
+
+
+def test_a_stored_failure_has_its_message_and_its_job(lab):
+    tip = lab.commit(BROKEN)
+    _, job = lab.run(None, lab.first), lab.run(None, tip)
+    answer = lab.call("GET", "/compare", base=lab.first, head=tip)
+    assert ([row["message"] for row in answer["report"]["results"]], answer["failure_job_ids"]) == (
+        ["no such type"],
+        [job],
+    )
