@@ -14,6 +14,7 @@ from kernwatch.cli.init import init
 from kernwatch.cli.jobs import job, submit
 from kernwatch.cli.measure import compare, run
 from kernwatch.cli.projects import project
+from kernwatch.cli.series import series
 from kernwatch.cli.serve import serve
 from kernwatch.cli.tokens import token
 from kernwatch.cli.transfer import export, import_
@@ -38,6 +39,7 @@ app.command()(submit)
 app.add_typer(job, name="job")
 app.add_typer(project, name="project")
 app.add_typer(token, name="token")
+app.add_typer(series, name="series")
 app.command("import")(import_)
 app.command()(export)
 app.command()(backup)

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BeforeValidator, TypeAdapter, ValidationError, ValidationInfo
+from pydantic import BeforeValidator, StrictBool, StrictFloat, StrictInt, TypeAdapter, ValidationError, ValidationInfo
 
 from kernwatch.formats.cells import parse_time
 from kernwatch.formats.entries import BadFile, ImportOptions, quote
@@ -30,15 +30,28 @@ def _run_time(value: object, info: ValidationInfo) -> float | None:
     return parse_time(str(value).strip(), info.context.dates) if value else None
 
 
+def _name(value: object) -> object:
+    return "" if value is None else str(value) if isinstance(value, int | float) else value
+
+
+AnyName = Annotated[str, BeforeValidator(_name)]
+"""A script may write a size as a benchmark's name, or fail to find the name."""
+AnyValue = StrictBool | StrictInt | StrictFloat | str
+"""A `Value` whose length is not yet limited."""
 Figure = Annotated[float, BeforeValidator(_no_boolean)]
 RunTime = Annotated[float | None, BeforeValidator(_run_time)]
 
 
 def load(path: Path, *, assigned_to: bytes = b"") -> Any:
     """The document in a file, which may be a script that assigns it to a name."""
-    if path.stat().st_size > MAX_JSON_BYTES:
+    with path.open("rb") as file:
+        return parse(file.read(min(path.stat().st_size, MAX_JSON_BYTES + 1)), assigned_to=assigned_to)
+
+
+def parse(data: bytes, *, assigned_to: bytes = b"") -> Any:
+    if len(data) > MAX_JSON_BYTES:
         raise BadFile(f"a JSON file may hold {MAX_JSON_BYTES >> 20} MiB; split it, or bring the history as CSV")
-    data = _NEGATIVE_NAN.sub(rb"\1 NaN", path.read_bytes())
+    data = _NEGATIVE_NAN.sub(rb"\1 NaN", data)
     if assigned_to and (assignment := re.search(re.escape(assigned_to) + rb"\s*=", data[:100])):
         data = data[assignment.end() :].rstrip().removesuffix(b";")
     too_deep = BadFile(f"the JSON is nested more than {MAX_NESTING} levels deep, which no results file is")

@@ -43,14 +43,22 @@ class Entry:
     variant: Mapping[str, Value] = field(default_factory=dict)
     backend: Backend | None = None
     device: str = ""
+    former_device: str | None = None
+    """What an earlier copy of the same file may have called the device."""
     driver: str = ""
     compiler: str = ""
+    workload: str = ""
+    """Changes when the benchmark's own code does."""
     cache: Cache = "warm"
     better: Better | None = None
+    guessed: bool = False
+    """Whether `better` comes from the unit alone."""
     commit: str = ""
     subject: str = ""
     timestamp: float | None = None
     """Seconds since 1970."""
+    repeat: int = 0
+    """How many earlier entries of the file are equal to it."""
 
     @property
     def higher_is_better(self) -> bool:

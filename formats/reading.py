@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
@@ -12,7 +12,7 @@ from kernwatch.formats import cells
 from kernwatch.formats.entries import BadFile, Entry, ImportOptions, Skipped, quote
 from kernwatch.formats.readers import FORMATS
 from kernwatch.formats.units import TIME, normalise
-from kernwatch.reports.models import MAX_NAME, MAX_SAMPLES, clip
+from kernwatch.reports.models import MAX_NAME, MAX_SAMPLES, Value, clip
 
 MAX_VALUES = 32
 MAX_MAGNITUDE = 1e100
@@ -52,29 +52,35 @@ def read_entries(path: Path, format_name: str, options: ImportOptions) -> Iterat
 
 
 @lru_cache(maxsize=8192)
-def _name(text: str, what: str) -> str:
+def _fit_name(text: str) -> str:
+    """Storable, and different for different names. C++ templates make long ones, which a digest keeps apart."""
     if len(text) > MAX_NAME:
-        raise ValueError(f"the {what} {quote(text)} is longer than {MAX_NAME} characters; shorten it")
-    if found := _UNSTORABLE.search(text):
-        raise ValueError(f"the {what} {quote(text)} holds U+{ord(found[0]):04X}, which is not text; remove it")
+        text = f"{text[: MAX_NAME - 13]}…{sha256(text.encode(errors='replace')).hexdigest()[:12]}"
+    if _UNSTORABLE.search(text):
+        return _fit_name(_UNSTORABLE.sub(lambda found: ascii(found[0])[1:-1], text))
     return normalize("NFC", _COLOUR.sub("", text)).replace("\N{NO-BREAK SPACE}", " ")
 
 
-def _shorten(name: str) -> str:
-    """C++ templates and test parameters make long names. A digest of the whole keeps them apart."""
-    if len(name) <= MAX_NAME:
-        return name
-    return f"{name[: MAX_NAME - 13]}…{sha256(name.encode(errors='replace')).hexdigest()[:12]}"
+def _fit_value(value: Value) -> Value:
+    if isinstance(value, str):
+        return _fit_name(value) if len(value) > MAX_NAME or _UNSTORABLE.search(value) else value
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _fit_values(values: Mapping[str, Value]) -> Mapping[str, Value]:
+    return {str(_fit_value(key)): _fit_value(value) for key, value in values.items()} if values else values
 
 
 def _check(entry: Entry, options: ImportOptions) -> Entry | Skipped:
-    entry.benchmark = _name(_shorten(entry.benchmark.strip()), "benchmark")
+    entry.benchmark = _fit_name(entry.benchmark.strip())
     if not entry.benchmark:
-        raise ValueError("no benchmark is named; name it, or remove the entry")
+        return Skipped(entry.place, "", "no benchmark is named")
+    if max(len(entry.case), len(entry.variant)) > MAX_VALUES:
+        return Skipped(entry.place, entry.benchmark, f"a case or variant may have {MAX_VALUES} values")
     if not math.isfinite(entry.value):
         return Skipped(entry.place, entry.benchmark, "no finite value")
 
-    unit = normalise(_name(entry.unit, "unit"))
+    unit = normalise(_fit_name(entry.unit))
     if not unit.name:
         raise ValueError("the value has no unit; give one, such as ms or ops/s")
     timed = unit.name == TIME
@@ -88,23 +94,19 @@ def _check(entry: Entry, options: ImportOptions) -> Entry | Skipped:
     entry.value *= unit.scale
     if not abs(entry.value) + sum(map(abs, entry.samples)) < MAX_MAGNITUDE:
         raise ValueError(f"a value or sample is not a number under {MAX_MAGNITUDE:g}; correct it")
-    entry.unit = _name(unit.name, "unit")
-    entry.metric = _name(entry.metric, "metric") or ("time" if timed else "throughput" if unit.rate else "value")
-    entry.better = entry.better or (None if timed else options.better) or ("higher" if unit.rate else "lower")
+    entry.unit = _fit_name(unit.name)
+    entry.metric = _fit_name(entry.metric) or ("time" if timed else "throughput" if unit.rate else "value")
+    stated = entry.better or (None if timed else options.better)
+    entry.better, entry.guessed = stated or ("higher" if unit.rate else "lower"), stated is None
 
-    commit = _name((entry.commit or options.commit or "").strip(), "commit")
+    commit = _fit_name((entry.commit or options.commit or "").strip())
     if not commit:
         raise ValueError("no commit is named; set the option commit to the one that was measured")
     entry.commit = commit.lower() if _SHA.fullmatch(commit) else commit
     entry.subject = entry.subject and clip(entry.subject, MAX_NAME)
-    entry.device = _name(entry.device or options.device or "", "device")
-    entry.driver, entry.compiler = _name(entry.driver, "driver"), _name(entry.compiler, "compiler")
-    if len(entry.case) > MAX_VALUES:
-        raise ValueError(f"a case may have {MAX_VALUES} values, and this has {len(entry.case)}")
-    for key, value in (*entry.case.items(), *entry.variant.items()):
-        _name(key, "axis")
-        if isinstance(value, str):
-            _name(value, "axis value")
-        elif isinstance(value, float) and not math.isfinite(value):
-            raise ValueError(f"the axis {quote(key)} is {value}; give it a finite value")
+    entry.device = _fit_name(entry.device or options.device or "")
+    entry.former_device = entry.former_device and _fit_name(entry.former_device)
+    entry.driver, entry.compiler = _fit_name(entry.driver), _fit_name(entry.compiler)
+    entry.workload = _fit_name(entry.workload)
+    entry.case, entry.variant = _fit_values(entry.case), _fit_values(entry.variant)
     return entry

@@ -5,6 +5,8 @@ from functools import lru_cache
 from typing import NamedTuple
 from unicodedata import normalize
 
+from kernwatch.formats.quantities import PER, PREFIXES, quantity_of
+
 TIME = "ns"
 
 _NANOSECONDS = {
@@ -22,12 +24,9 @@ _NANOSECONDS = {
     for spelling in ([word, word + "s"] if len(word) > 2 else [word])
 }
 _ONE_RUN = {"op", "operation", "iter", "iteration", "it", "call", "run", "loop"}
-_PREFIXES = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 _PREFIX = "(?i:([kmgt]i?)?)"
 _BYTES = re.compile(_PREFIX + "(?:B|(?i:bytes?))")  # a small b is a bit
 _FLOPS = re.compile(_PREFIX + "(?i:flops?)")
-_PER = re.compile(r"\s*/\s*|[\s_]per[\s_]", re.IGNORECASE)
-_RATES = {"hz", "khz", "mhz", "ghz", "fps", "qps", "rps", "tps", "iops", "tops", "bps", "kbps", "mbps", "gbps"}
 
 
 class Unit(NamedTuple):
@@ -40,7 +39,7 @@ class Unit(NamedTuple):
 def normalise(written: str) -> Unit:
     """Times become `ns` and rates are per second. Any other unit stays as it is written."""
     written = written.strip()
-    top, *rest = _PER.split(normalize("NFKC", written).removesuffix("."), maxsplit=1)
+    top, *rest = PER.split(normalize("NFKC", written).removesuffix("."), maxsplit=1)
     bottom = rest[0].casefold() if rest else None
     if top.casefold() in _NANOSECONDS:
         scale = _NANOSECONDS[top.casefold()]
@@ -48,9 +47,9 @@ def normalise(written: str) -> Unit:
     if bottom is None and _FLOPS.fullmatch(top) and top.casefold().endswith("s"):
         bottom = "s"
     if bottom not in _NANOSECONDS:
-        return Unit(written, 1, written.casefold() in _RATES)
+        return Unit(written, 1, quantity_of(written).is_rate)
     per_second = 1e9 / _NANOSECONDS[bottom]
     for pattern, name in (_BYTES, "GB/s"), (_FLOPS, "GFLOP/s"):
         if match := pattern.fullmatch(top):
-            return Unit(name, per_second * _PREFIXES[(match[1] or "").casefold()] / 1e9, True)
+            return Unit(name, per_second * PREFIXES[(match[1] or "").casefold()] / 1e9, True)
     return Unit(f"{top}/s", per_second, True)

@@ -74,7 +74,7 @@ GIT_CREDENTIALS: list[Callable[[Service, Project], Mapping[str, str]]] = [links.
 # Paths, as regular expressions, that take a larger body than the others.
 BODY_LIMITS: dict[str, int] = {
     rf"^{API}/attempts/": protocol.MAX_BODY_BYTES,
-    rf"^{API}/projects/[^/]+/imports$": imports.MAX_FILE_BYTES,
+    rf"^{API}/projects/[^/]+/imports(/preview)?$": imports.MAX_FILE_BYTES,
     rf"^{API}/webhooks/": MAX_DELIVERY_BYTES,
 }
 

@@ -2,6 +2,7 @@
 
 from kernwatch.formats.entries import Reader
 from kernwatch.formats.readers import (
+    asv,
     bencher,
     csv_table,
     github_action_benchmark,
@@ -16,5 +17,6 @@ FORMATS: dict[str, Reader] = {
     "pytest-benchmark": pytest_benchmark.read,
     "bencher": bencher.read,
     "github-action-benchmark": github_action_benchmark.read,
+    "asv": asv.read,
     "csv": csv_table.read,
 }

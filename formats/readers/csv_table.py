@@ -9,11 +9,12 @@ from typing import TypeVar, get_args
 from pydantic import TypeAdapter, ValidationError
 
 from kernwatch.formats import cells
+from kernwatch.formats.documents import AnyValue
 from kernwatch.formats.entries import BadFile, Better, Entry, ImportOptions, Skipped, quote
 from kernwatch.formats.spreadsheet import restore
 from kernwatch.formats.table import find_table
 from kernwatch.reports.backends import BACKENDS
-from kernwatch.reports.models import Cache, Value, Values
+from kernwatch.reports.models import Cache, Value
 
 REQUIRED = ("benchmark", "value", "unit")
 HISTORY = ("commit", "timestamp")
@@ -22,8 +23,8 @@ TEXTS = ("metric", "device", "subject", "driver", "compiler")
 OPTIONAL = (*HISTORY, "case", "variant", "backend", "cache", "better", "samples", *TEXTS)
 
 T = TypeVar("T")
-_VALUES: TypeAdapter[dict[str, Value]] = TypeAdapter(Values)
-_VALUE: TypeAdapter[Value] = TypeAdapter(Value)
+_VALUES: TypeAdapter[dict[str, Value]] = TypeAdapter(dict[str, AnyValue])
+_VALUE: TypeAdapter[Value] = TypeAdapter(AnyValue)
 
 
 def _typed(text: str) -> Value:
@@ -44,7 +45,7 @@ def _values(name: str, text: str) -> Mapping[str, Value]:
             pairs = [[name, text]]
         return _VALUES.validate_python({key.strip(): _typed(value.strip()) for key, value in pairs})
     except ValidationError:
-        raise ValueError('should be up to 32 short values, as in n=64,type=f32 or {"n": 64}') from None
+        raise ValueError('should be names and values, as in n=64,type=f32 or {"n": 64}') from None
 
 
 def _samples(text: str) -> list[float]:

@@ -8,14 +8,17 @@ from statistics import median
 
 from pydantic import BaseModel, TypeAdapter
 
-from kernwatch.formats.documents import Figure, RunTime, load, validate
+from kernwatch.formats.documents import AnyName, Figure, RunTime, load, validate
 from kernwatch.formats.entries import BadFile, Entry, ImportOptions, Skipped, quote
+from kernwatch.formats.namesakes import Namesakes
 from kernwatch.formats.units import TIME, normalise
 
 
 class Row(BaseModel):
-    name: str
+    name: AnyName
     run_name: str | None = None
+    family_index: int | None = None
+    per_family_instance_index: int | None = None
     run_type: str | None = None
     aggregate_name: str | None = None
     real_time: Figure | None = None
@@ -53,7 +56,14 @@ def _identify(row: Row, names: set[str]) -> tuple[str, str | None]:
 def read(path: Path, options: ImportOptions) -> Iterator[Entry | Skipped]:
     run = validate(_RUN, load(path), options, "Google Benchmark's JSON output")
     names = {row.name for row in run.benchmarks}
-    identities = [_identify(row, names) for row in run.benchmarks]
+    namesakes = Namesakes()
+    identities = []
+    for row in run.benchmarks:
+        name, aggregate = _identify(row, names)
+        # A fit over a whole family is named after it, and is no benchmark.
+        if aggregate not in ("BigO", "RMS"):
+            name = namesakes.name(name, (row.family_index, row.per_family_instance_index))
+        identities.append((name, aggregate))
     present = set(identities)
     places: dict[str, str] = {}
     times: defaultdict[str, list[float]] = defaultdict(list)

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter
 
-from kernwatch.formats.documents import load, validate
+from kernwatch.formats.documents import AnyName, AnyValue, load, validate
 from kernwatch.formats.entries import BadFile, Entry, ImportOptions, Skipped, quote
+from kernwatch.formats.namesakes import Namesakes
 from kernwatch.reports.models import Cache, Value, label
 
 # The first that a state has, and whether caches were flushed for it. NVBench's own comparison uses the cold time.
@@ -20,7 +21,7 @@ TIMES: dict[str, Cache] = {
 class Named(BaseModel):
     name: str
     type: str = "string"
-    value: Value | None
+    value: AnyValue | None
 
 
 class Summary(BaseModel):
@@ -37,7 +38,7 @@ class State(BaseModel):
 
 
 class Benchmark(BaseModel):
-    name: str
+    name: AnyName
     states: list[State] | None
 
 
@@ -68,7 +69,9 @@ def read(path: Path, options: ImportOptions) -> Iterator[Entry | Skipped]:
     devices: dict[int | None, str] = {device.id: device.name for device in run.devices or []}
     if options.device and len(set(devices.values())) == 1:
         devices = dict.fromkeys(devices, options.device)
+    namesakes = Namesakes()
     for number, benchmark in enumerate(run.benchmarks):
+        name = namesakes.name(benchmark.name, number)
         for index, state in enumerate(benchmark.states or []):
             place = f"benchmarks[{number}].states[{index}]"
             case = {axis.name: _typed(axis, place) for axis in state.axis_values or []}
@@ -81,8 +84,8 @@ def read(path: Path, options: ImportOptions) -> Iterator[Entry | Skipped]:
             tag = next((tag for tag in TIMES if tag in figures), None)
             if state.is_skipped or tag is None:
                 reason = f"skipped: {state.skip_reason}" if state.is_skipped else "no time was measured"
-                yield Skipped(place, f"{benchmark.name} {label(case)}".strip(), reason)
+                yield Skipped(place, f"{name} {label(case)}".strip(), reason)
                 continue
             seconds = _typed(figures[tag].model_copy(update={"type": "float64"}), place)
             device = devices.get(state.device, "")
-            yield Entry(place, benchmark.name, float(seconds), "s", case=case, device=device, cache=TIMES[tag])
+            yield Entry(place, name, float(seconds), "s", case=case, device=device, cache=TIMES[tag])

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter
 
-from kernwatch.formats.documents import Figure, RunTime, load, validate
+from kernwatch.formats.documents import AnyName, Figure, RunTime, load, validate
 from kernwatch.formats.entries import Entry, ImportOptions, Skipped
+from kernwatch.formats.namesakes import Namesakes
 
 
 class Stats(BaseModel):
@@ -15,7 +16,7 @@ class Stats(BaseModel):
 
 
 class Benchmark(BaseModel):
-    name: str
+    name: AnyName
     fullname: str | None = None
     stats: Stats
 
@@ -41,6 +42,7 @@ def read(path: Path, options: ImportOptions) -> Iterator[Entry | Skipped]:
     own = "" if info.dirty or info.id in (None, "unversioned", "unknown") else str(info.id)
     commit = options.commit or own
     timestamp = (info.time if commit == own else None) or run.datetime
+    namesakes = Namesakes()
     for index, benchmark in enumerate(run.benchmarks):
-        name, stats = benchmark.fullname or benchmark.name, benchmark.stats
+        name, stats = namesakes.name(benchmark.fullname or benchmark.name, index), benchmark.stats
         yield Entry(f"benchmarks[{index}]", name, stats.median, "s", stats.data, commit=commit, timestamp=timestamp)

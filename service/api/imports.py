@@ -1,4 +1,6 @@
 import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -9,8 +11,9 @@ from pydantic import Field
 from kernwatch.formats.entries import BadFile, ImportOptions
 from kernwatch.formats.readers import FORMATS
 from kernwatch.service.api.dependencies import ServiceDep, SubmitProject
+from kernwatch.service.context import Service
 from kernwatch.service.errors import InvalidError
-from kernwatch.service.imports.storing import Imported, import_file
+from kernwatch.service.imports.storing import Imported, Preview, import_file, preview_file
 
 MAX_FILE_BYTES = 4 << 30
 
@@ -28,6 +31,21 @@ async def import_results(
     request: Request, project: SubmitProject, service: ServiceDep, query: Annotated[ImportQuery, Query()]
 ) -> Imported:
     """The body is the file. A bad file is refused whole, and a file that was imported before adds nothing."""
+    async with _received(request, service, query) as path:
+        return await run_in_threadpool(import_file, service, project, path, query.format, query)
+
+
+@router.post("/projects/{name}/imports/preview", openapi_extra={"requestBody": _BODY})
+async def preview_import(
+    request: Request, _project: SubmitProject, service: ServiceDep, query: Annotated[ImportQuery, Query()]
+) -> Preview:
+    """Reads a file as an import does, and stores nothing."""
+    async with _received(request, service, query) as path:
+        return await run_in_threadpool(preview_file, path, query.format, query)
+
+
+@asynccontextmanager
+async def _received(request: Request, service: Service, query: ImportQuery) -> AsyncIterator[Path]:
     if query.format not in FORMATS:
         raise InvalidError(f"There is no format {query.format[:60]!r}. Choose one of {', '.join(FORMATS)}.")
     if request.headers.get("content-type", "").startswith("multipart/"):
@@ -38,6 +56,6 @@ async def import_results(
             await run_in_threadpool(file.write, chunk)
         file.flush()
         try:
-            return await run_in_threadpool(import_file, service, project, Path(file.name), query.format, query)
+            yield Path(file.name)
         except BadFile as error:
             raise InvalidError(f"Nothing was imported: {error}.") from None

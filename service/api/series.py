@@ -1,6 +1,6 @@
 """The REST routes of series."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
@@ -8,12 +8,13 @@ from pydantic_core import to_json
 
 from kernwatch.reports.models import Name
 from kernwatch.service.api.dependencies import AdminProject, ReadProject, ServiceDep
-from kernwatch.service.history.bodies import Affected
+from kernwatch.service.history.bodies import Affected, Id
 from kernwatch.service.history.commits import find_branch
 from kernwatch.service.history.series import views
 from kernwatch.service.history.series.identity import find_series
+from kernwatch.service.history.series.joining import join_series
 from kernwatch.service.history.series.pruning import prune_samples
-from kernwatch.service.history.series.renames import rename_benchmark
+from kernwatch.service.history.series.renames import rename_benchmark, rename_device
 from kernwatch.service.history.tables import LAST_POSITION
 from kernwatch.service.web.bodies import StrictBody
 from kernwatch.service.web.paging import Page, PagingDep, RowId
@@ -62,12 +63,24 @@ def list_points(
 class NewName(StrictBody):
     old: Name
     new: Annotated[Name, Field(min_length=1)]
+    of: Literal["benchmark", "device"] = "benchmark"
 
 
 @router.post("/renames")
 def rename(names: NewName, project: AdminProject, service: ServiceDep) -> Affected:
-    """Lets a renamed benchmark keep its history. Answers with the number of series."""
-    return Affected(count=rename_benchmark(service, project.id, names.old, names.new))
+    """Lets a renamed benchmark or device keep its history. Answers with the number of series."""
+    renaming = rename_device if names.of == "device" else rename_benchmark
+    return Affected(count=renaming(service, project.id, names.old, names.new))
+
+
+class Joining(StrictBody):
+    series: Annotated[list[Id], Field(min_length=1, max_length=1000)]
+
+
+@router.post("/series/{id}/join")
+def join(id: RowId, others: Joining, project: AdminProject, service: ServiceDep) -> Affected:
+    """Moves other series into this one, for good. Answers with their number."""
+    return Affected(count=join_series(service, project.id, id, others.series))
 
 
 class Pruning(StrictBody):

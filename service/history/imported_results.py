@@ -4,6 +4,7 @@ import hashlib
 import re
 import struct
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ import numpy as np
 from sqlalchemy import JSON, func, literal, literal_column, select
 from sqlalchemy.orm import Session
 
+from kernwatch.formats.entries import Entry
+from kernwatch.formats.quantities import conversion
 from kernwatch.reports.backends import Backend
 from kernwatch.reports.models import Cache, Value
 from kernwatch.service.context import Service
@@ -27,8 +30,9 @@ from kernwatch.service.history.commits import (
     lock_history,
     positions_of,
 )
-from kernwatch.service.history.series.identity import Identity, ensure_series, mark_stale
-from kernwatch.service.history.tables import ImportedSamples, MeasurementRow
+from kernwatch.service.history.series.identity import Identity, mark_stale
+from kernwatch.service.history.series.respelling import Former, adopt_former_series, ensure_imported_series
+from kernwatch.service.history.tables import LAST_POSITION, SAMPLE_TYPE, ImportedSamples, MeasurementRow, Series
 from kernwatch.service.repositories.git import check_ref
 from kernwatch.service.store.database import insert
 from kernwatch.service.store.tables import Project, now
@@ -36,12 +40,23 @@ from kernwatch.service.store.tables import Project, now
 # One transaction's worth: about a tenth of a second of other writers' time.
 BATCH = 4000
 MAX_OFF_BRANCH = 100
-SAMPLE_TYPE = "<f8"
 
 # A measurement's series, position and run.
 Key = tuple[int, int, int]
 
-_COLUMNS = "series_id", "position", "run", "low", "high", "timestamp", "value", "driver", "compiler", "status"
+_COLUMNS = (
+    "series_id",
+    "position",
+    "run",
+    "low",
+    "high",
+    "timestamp",
+    "value",
+    "driver",
+    "compiler",
+    "workload",
+    "status",
+)
 # A build number such as 4711 would often be the start of some hash.
 _TOO_SHORT = re.compile(r"[0-9a-fA-F]{1,6}")
 _NO_VALUES: Mapping[str, Value] = {}
@@ -66,6 +81,11 @@ class Measurement(NamedTuple):
     backend: Backend | None = None
     cache: Cache = "warm"
     subject: str = ""
+    workload: str = ""
+    guessed: bool = False
+    """With the rest, as in an `Entry`."""
+    former_device: str | None = None
+    repeat: int = 0
 
 
 @dataclass
@@ -74,6 +94,12 @@ class Stored:
     duplicates: int = 0
     off_branch: list[str] = field(default_factory=list)
     """Commits that git has on no followed branch's first-parent line. Their measurements are in no series for now."""
+
+
+def series_of(each: Measurement | Entry) -> tuple[Any, ...]:
+    """Stands for its `Identity`, and is much quicker to make."""
+    values = repr(each.case) if each.case else "", repr(each.variant) if each.variant else ""
+    return each.benchmark, values, each.backend, each.device, each.cache, each.metric, each.unit
 
 
 def quartiles(samples: Sequence[float]) -> tuple[float | None, float | None]:
@@ -114,29 +140,54 @@ def _in_git(service: Service, project: Project, names: Iterable[str]) -> dict[st
 
 def _store_batch(service: Service, project: Project, batch: list[Measurement], stored: Stored) -> set[int]:
     firsts: dict[str, Measurement] = {}
-    identities: dict[tuple[Any, ...], Measurement] = {}
-    keys = []
+    by_series: defaultdict[tuple[Any, ...], list[Measurement]] = defaultdict(list)
     for each in batch:
         firsts.setdefault(each.commit, each)
-        values = repr(each.case) if each.case else "", repr(each.variant) if each.variant else ""
-        keys.append((each.benchmark, values, each.backend, each.device, each.cache, each.metric, each.unit))
-        identities.setdefault(keys[-1], each)
+        by_series[series_of(each)].append(each)
+    groups = list(by_series.values())
+    identities = [Identity.of(group[0]) for group in groups]
     shas = _in_git(service, project, firsts)
 
     with service.database.write() as session:
         lock_history(session, project.id)
         positions = _place(session, project, firsts, shas, stored)
-        ids = ensure_series(session, project.id, [Identity.of(each) for each in identities.values()])
-        series_ids = dict(zip(identities, ids, strict=True))
-        fresh = {
-            (series_ids[key], positions[each.commit], _run(each)): each for key, each in zip(keys, batch, strict=True)
-        }
+        rows = [[(positions[each.commit], _run(each)) for each in group] for group in groups]
+        renamed = (
+            (identity, Former(identity.model_copy(update={"device": group[0].former_device}), own))
+            for identity, group, own in zip(identities, groups, rows, strict=True)
+            if group[0].former_device is not None
+        )
+        adopt_former_series(session, project.id, renamed)
+        ids = ensure_imported_series(session, project.id, identities)
+        series = {each.id: each for each in session.scalars(select(Series).where(Series.id.in_(ids)))}
+        fresh: dict[Key, Measurement] = {}
+        for series_id, group, own in zip(ids, groups, rows, strict=True):
+            _set_direction(session, series[series_id], group)
+            converted = _in_unit(series[series_id].unit, group)
+            fresh.update(((series_id, *row), each) for row, each in zip(own, converted, strict=True))
         new = _insert(session, fresh)
         if new:
             mark_stale(session, {key[0] for key in new}, min(key[1] for key in new), max(key[1] for key in new))
     stored.new += len(new)
     stored.duplicates += len(batch) - len(new)
     return set(ids)
+
+
+def _set_direction(session: Session, series: Series, group: list[Measurement]) -> None:
+    """The latest statement stands. A guess only replaces a guess."""
+    source = next((each for each in reversed(group) if not each.guessed), group[0])
+    if source.guessed and series.direction_stated:
+        return
+    if series.higher_is_better != source.higher_is_better:
+        mark_stale(session, [series.id], 0, LAST_POSITION)
+    series.higher_is_better, series.direction_stated = source.higher_is_better, not source.guessed
+
+
+def _in_unit(unit: str, group: list[Measurement]) -> list[Measurement]:
+    scale = conversion(group[0].unit, unit) or 1
+    if scale == 1:
+        return group
+    return [each._replace(value=each.value * scale, samples=[x * scale for x in each.samples]) for each in group]
 
 
 def _place(
@@ -159,6 +210,8 @@ def _place(
 def _run(measurement: Measurement) -> int:
     """The same for the same row of a file, and negative so that it is never a job's id."""
     content = struct.pack("<dd", measurement.timestamp or 0, measurement.value)
+    if measurement.repeat:
+        content += struct.pack("<q", measurement.repeat)
     return -1 - (int.from_bytes(hashlib.blake2b(content, digest_size=8).digest()) >> 2)
 
 
@@ -167,7 +220,16 @@ def _insert(session: Session, fresh: dict[Key, Measurement]) -> list[Key]:
     rows = []
     for key in sorted(fresh):
         each = fresh[key]
-        values = *key, *quartiles(each.samples), each.timestamp, each.value, each.driver, each.compiler, "ok"
+        values = (
+            *key,
+            *quartiles(each.samples),
+            each.timestamp,
+            each.value,
+            each.driver,
+            each.compiler,
+            each.workload or None,
+            "ok",
+        )
         rows.append(dict(zip(_COLUMNS, values, strict=True)))
     table = MeasurementRow.__table__
     statement = insert(session, table).on_conflict_do_nothing()

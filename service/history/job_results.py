@@ -19,9 +19,9 @@ from kernwatch.service.history.branches.settings import settings_of
 from kernwatch.service.history.branches.syncing import sync_branches
 from kernwatch.service.history.commits import batches, branches_of, commits_at, lock_history, on_branch
 from kernwatch.service.history.imported_results import quartiles
-from kernwatch.service.history.series.identity import Identity, ensure_series, mark_stale, renames_of
+from kernwatch.service.history.series.identity import Identity, ensure_series, known_series, mark_stale
 from kernwatch.service.history.series.index import shift_of, variance_of
-from kernwatch.service.history.tables import BASE_RUN, Branch, CommitRow, Failure, MeasurementRow, Series
+from kernwatch.service.history.tables import BASE_RUN, Branch, CommitRow, Failure, MeasurementRow
 from kernwatch.service.jobs.results import read_results
 from kernwatch.service.store.database import insert
 from kernwatch.service.store.tables import OPEN, Attempt, Job, Project, ResultRow, Task, now
@@ -66,9 +66,11 @@ def _points(session: Session, project_id: int, results: dict[int, Result]) -> di
     """A kernel that is gone or unsupported has no point, unless that ends its failure."""
     absent = {id for id, result in results.items() if result.status in (None, "unsupported")}
     if absent:
-        failing = select(Series.key).join(Failure).where(Failure.project_id == project_id, ~Failure.ended)
-        keys, renames = set(session.scalars(failing)), renames_of(session, project_id)
-        absent = {id for id in absent if Identity.of(results[id]).renamed(renames).key not in keys}
+        failing = set(
+            session.scalars(select(Failure.series_id).where(Failure.project_id == project_id, ~Failure.ended))
+        )
+        series_ids = known_series(session, project_id, [Identity.of(results[id]) for id in absent])
+        absent = {id for id, series_id in zip(absent, series_ids, strict=True) if series_id not in failing}
     return {id: result for id, result in results.items() if id not in absent}
 
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import Double, ForeignKey, Index, Text
+from sqlalchemy import Double, ForeignKey, Index, Text, false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from kernwatch.reports.backends import Backend
@@ -16,10 +16,12 @@ PointStatus = Literal[Status, "removed"]
 """The last two, `unsupported` and `removed`, are stored only where they end a failure."""
 AlertState = Literal["open", "acknowledged", "dismissed", "closed"]
 BisectionState = Literal["running", "found", "ambiguous", "unconfirmed", "failed", "cancelled"]
+BisectionKind = Literal["change", "failure"]
 
 LAST_POSITION = 2**63 - 1
 # The run of a measurement that was taken only as the base of a comparison.
 BASE_RUN = 0
+SAMPLE_TYPE = "<f8"
 
 _CLUSTERED = {"sqlite_with_rowid": False}
 
@@ -95,12 +97,24 @@ class Series(Base):
     metric: Mapped[str]
     unit: Mapped[str]
     higher_is_better: Mapped[bool]
+    direction_stated: Mapped[bool] = mapped_column(server_default=false())
+    """Otherwise `higher_is_better` was guessed from the unit."""
 
     # The positions whose alerts are out of date. `version` tells an update whether more arrived while it worked.
     stale_since: Mapped[int | None]
     stale_until: Mapped[int | None]
     stale_at: Mapped[datetime | None]
     version: Mapped[int] = mapped_column(default=0)
+
+
+class SeriesAlias(Base):
+    """Another identity whose measurements go to a series."""
+
+    __tablename__ = "series_aliases"
+
+    project_id: Mapped[int] = child_of("projects.id", primary_key=True)
+    key: Mapped[str] = mapped_column(primary_key=True)
+    series_id: Mapped[int] = child_of("series.id", index=True)
 
 
 class MeasurementRow(Base):
@@ -169,6 +183,7 @@ class Bisection(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     project_id: Mapped[int] = child_of("projects.id")
     series_id: Mapped[int] = child_of("series.id", index=True)
+    kind: Mapped[BisectionKind] = mapped_column(Text, server_default="change", default="change")
     state: Mapped[BisectionState] = mapped_column(Text, default="running")
     message: Mapped[str | None]
     good: Mapped[str]
@@ -231,6 +246,8 @@ class Alert(Incident):
     shift: Mapped[float] = mapped_column(Double)
     variance: Mapped[float] = mapped_column(Double)
     threshold: Mapped[float] = mapped_column(Double)
+    before: Mapped[float | None] = mapped_column(Double)
+    after: Mapped[float | None] = mapped_column(Double)
 
     slowdown: Mapped[float] = mapped_column(Double)
     """`shift`, negated where higher is better."""
@@ -255,6 +272,14 @@ class Failure(Incident):
 
 class Rename(Base):
     __tablename__ = "renames"
+
+    project_id: Mapped[int] = child_of("projects.id", primary_key=True)
+    old: Mapped[str] = mapped_column(primary_key=True)
+    new: Mapped[str]
+
+
+class DeviceRename(Base):
+    __tablename__ = "device_renames"
 
     project_id: Mapped[int] = child_of("projects.id", primary_key=True)
     old: Mapped[str] = mapped_column(primary_key=True)

@@ -81,7 +81,9 @@ class Mirror:
             self.fetch()
             if not self.find(sha):
                 raise InvalidError(f"{redact(self.address)} does not have it. Is it pushed?") from None
-            self.git("update-ref", whole, sha)
+            with self.exclusive("fetch"):
+                self._remove_leftovers()
+                self.git("update-ref", whole, sha)
 
     def submodule(self, address: str) -> "Mirror":
         """A mirror of its own, so that its commits are never taken for the project's. It gets no forge's token."""
@@ -163,10 +165,19 @@ class Mirror:
                 self.git(*command, config=config)
             except RepositoryError as error:
                 # Git has no other way to ask which hash a repository uses, short of cloning it.
-                if not (other := re.search(r"mismatched algorithms: client \w+; server (sha1|sha256)", str(error))):
+                if other := re.search(r"mismatched algorithms: client \w+; server (sha1|sha256)", str(error)):
+                    self._initialise(other[1])
+                elif not self._remove_leftovers():
                     raise
-                self._initialise(other[1])
                 self.git(*command, config=config)
+
+    def _remove_leftovers(self) -> bool:
+        """The locks and empty files of a git that died. Whatever writes here holds `exclusive("fetch")`."""
+        inner = [file for name in ("refs", "objects") for file in (self.path / name).rglob("*") if file.is_file()]
+        leftovers = [*self.path.glob("*.lock"), *(f for f in inner if f.suffix == ".lock" or not f.stat().st_size)]
+        for file in leftovers:
+            file.unlink(missing_ok=True)
+        return bool(leftovers)
 
     def create(self, object_format: str = "sha1") -> None:
         """Unless it exists."""
@@ -188,6 +199,7 @@ class Mirror:
             shutil.rmtree(self.path / name, ignore_errors=True)
         for name in ("HEAD", "config", "packed-refs", "shallow"):
             (self.path / name).unlink(missing_ok=True)
+        self._remove_leftovers()
         options = "--quiet", "--bare", "--template=", f"--object-format={object_format}"
         git(self.path, "init", *options, timeout_s=self.timeout_s)
         git(self.path, "symbolic-ref", "HEAD", "refs/upstream/HEAD", timeout_s=self.timeout_s)

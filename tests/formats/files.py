@@ -1,6 +1,8 @@
 """Small files in each tool's format. Their figures are made up."""
 
+import io
 import json
+from zipfile import ZipFile
 
 A, B = "a1" * 20, "b2" * 20
 HEADER = "benchmark,commit,timestamp,value,unit\n"
@@ -85,6 +87,32 @@ DOCUMENTS = {
         {"name": "score", "unit": "points", "value": 12},
     ],
 }
+
+
+def asv_run(machine, commit, results, version=2):
+    fields = {"version": version, "commit_hash": commit, "date": 1_700_000_000_000, "params": {"machine": machine}}
+    fields |= {"python": "3.12", "requirements": {"numpy": "", "scipy": None}}
+    return fields | {"result_columns": ["result", "params", "version", "duration", "samples"], "results": results}
+
+
+def asv_folder():
+    axes = [["10", "20"], ["'f4'", "<function f at 0x7f00>"]]
+    new = {"b.Sum.time_sum": [[1, 2, None, float("nan")], axes, "v1", 9, [[0.5, 1.5]]], "b.track_rate": [[7], []]}
+    old = {"b.Sum.time_sum": {"params": [["10"]], "result": [0.5]}, "b.peakmem_gone": 4096}
+    suite = {"b.Sum.time_sum": {"unit": "seconds", "param_names": ["n", "type"]}, "b.track_rate": {"unit": "GOPS"}}
+    return {
+        "benchmarks.json": suite | {"version": 2},
+        "arm/machine.json": {"machine": "arm", "version": 1},
+        "arm/a1.json": asv_run("arm", A, old, version=1),
+        "x86/b2.json": asv_run("x86", B, new),
+    }
+
+
+def zipped(files):
+    with ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content if isinstance(content, str) else json.dumps(content))
+    return packed.getvalue()
 
 
 def history(benchmark, unit, before, after):

@@ -123,7 +123,6 @@ def test_optional_columns(read):
         ("a,c,1,1,5,ns", "has 6 cells and the header has 5"),
         ("a,c,1,1", "ends before its unit"),
         ("a,c,1,1,", "no unit"),
-        (",c,1,1,ns", "no benchmark"),
         ("a,,1,1,ns", "no commit"),
         ("a,c,,1,ns", "no timestamp"),
         ("a,1.23457E+39,1,1,ns", "rounded by a spreadsheet"),

@@ -121,7 +121,6 @@ def test_as_powershell_saves_it(read, name, encoding):
         ({"benchmarks": [repetition("a", 1), repetition("b", "fast")]}, r"benchmarks\[1\].real_time is 'fast'"),
         ({"benchmarks": [repetition("a", True)]}, "is not a number"),
         ({"benchmarks": [repetition("a", 1, "parsecs")]}, "time_unit is 'parsecs'"),
-        ({"benchmarks": [repetition("a\0", 1)]}, r"U\+0000"),
         ({"context": {"date": "03/04/19 10:00"}, "benchmarks": []}, "context.date: .* option dates"),
     ],
     ids=lambda value: str(value)[:24],
@@ -190,7 +189,10 @@ def test_a_name_in_terminal_colours_joins_the_plain_names_series(read):
     assert (entry.benchmark, entry.value, entry.unit) == ("gemm", 1e6, "ns")
 
 
-@pytest.mark.parametrize(("content", "cause"), [("", "the file is empty"), ([{"name": None}], r"\[0\].name is null")])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [("", "the file is empty"), ([{"name": "a", "value": 1, "unit": None}], r"\[0\].unit is null")],
+)
 def test_nothing_is_called_nothing(read, content, cause):
     with pytest.raises(BadFile, match=cause):
         read("github-action-benchmark", content, commit="a")

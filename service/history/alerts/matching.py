@@ -99,7 +99,9 @@ def match(assessment: Assessment, alerts: Sequence[Alert]) -> tuple[list[tuple[F
             overlap = alert.base_position < finding.head and finding.base < alert.position
             near = "unpaired" in (alert.kind, finding.kind) and alert.position in assessment.complete
             if overlap or (near and apart <= WOBBLE):
-                moved = alert.position != finding.head, apart, alert.base_position != finding.base
+                # After a join, two alerts may stand for one step.
+                untouched = alert.triage == "open" and alert.note is None
+                moved = alert.position != finding.head, apart, alert.base_position != finding.base, untouched
                 candidates.append((moved, alert.id, at, alert))
     chosen: dict[int, Alert] = {}
     taken: set[int] = set()

@@ -17,7 +17,7 @@ from kernwatch.service.errors import InvalidError, TooLargeError
 from kernwatch.service.history.bisections.halving import MAX_TRIES, Outcome, Probe, bounds, judge, next_head
 from kernwatch.service.history.branches.syncing import MAX_COMMITS
 from kernwatch.service.history.commits import lock_history, positions_of
-from kernwatch.service.history.series.identity import Identity, renames_of
+from kernwatch.service.history.series.identity import Identity, known_series, renames_of
 from kernwatch.service.history.tables import Alert, Bisection, BisectionState, Series
 from kernwatch.service.jobs.lifecycle import submit_job
 from kernwatch.service.jobs.requests import JobRequest, Scope
@@ -85,7 +85,7 @@ def advance(service: Service, bisection_id: int) -> None:
             if job is not None and job.state == "cancelled":
                 end(bisection, "cancelled", f"Job {job.id} was cancelled.")
             elif job is not None:
-                steps[-1] = _judged(bisection, steps, job, _result(session, job, series, names))
+                steps[-1] = _judged(bisection, steps, job, _result(session, job, series))
         try:
             job = _order_next(service, project, bisection, steps, series, names)
         except (InvalidError, TooLargeError) as error:
@@ -114,13 +114,13 @@ def _credit_alerts(session: Session, bisection: Bisection, series: Series) -> No
 
 
 def _former_names(session: Session, series: Series) -> list[str]:
-    return [old for old, new in renames_of(session, series.project_id).items() if new == series.benchmark]
+    return [old for old, new in renames_of(session, series.project_id).benchmarks.items() if new == series.benchmark]
 
 
-def _result(session: Session, job: Job, series: Series, names: list[str]) -> Result | None:
-    renames = dict.fromkeys(names, series.benchmark)
-    results = read_results(session, job.id).values()
-    return next((result for result in results if Identity.of(result).renamed(renames).key == series.key), None)
+def _result(session: Session, job: Job, series: Series) -> Result | None:
+    results = list(read_results(session, job.id).values())
+    ids = known_series(session, series.project_id, [Identity.of(result) for result in results])
+    return results[ids.index(series.id)] if series.id in ids else None
 
 
 def _order_next(

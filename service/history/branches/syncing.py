@@ -7,6 +7,7 @@ from kernwatch.reports.models import clip
 from kernwatch.service.context import Service
 from kernwatch.service.errors import RepositoryError
 from kernwatch.service.history.alerts.updating import update_alerts
+from kernwatch.service.history.branches.default import default_name, hand_over
 from kernwatch.service.history.commits import (
     NewCommit,
     add_commits,
@@ -43,10 +44,15 @@ def sync_branches(service: Service, project: Project) -> list[Branch]:
                 session.execute(mine.values(error=clip(str(error))))
             raise
         tips = mirror.branches()
-        if branches[0].name not in tips:
-            branches[0].name = (
-                _default_name(mirror, tips, taken=[branch.name for branch in branches]) or branches[0].name
-            )
+        default = branches[0]
+        name = default_name(mirror, tips, default.name)
+        if name not in (branch.name for branch in branches):
+            if default.settings and default.name in tips:  # An admin asked for that one by name, so it stays.
+                with service.database.write() as session:
+                    session.add(added := Branch(project_id=project.id, name=name))
+                branches.append(added)
+            else:
+                default.name = name
         stale: set[int] = set()
         for branch in branches:
             tip = tips.get(branch.name)
@@ -56,15 +62,14 @@ def sync_branches(service: Service, project: Project) -> list[Branch]:
             with service.database.write() as session:
                 values = {"name": branch.name, "tip": tip or branch.tip, "fetched_at": now(), "error": missing}
                 session.execute(mine.where(Branch.id == branch.id).values(values))
+        if default.name != name:
+            with service.database.write() as session:
+                lock_history(session, project.id)
+                hand_over(session, mirror, default.id, next(branch.id for branch in branches if branch.name == name))
+                stale |= _mark_all(session, default, 0)
     update_alerts(service, project.id, stale)
     with service.database.read() as session:
         return branches_of(session, project.id)
-
-
-def _default_name(mirror: Mirror, tips: dict[str, str], taken: list[str]) -> str | None:
-    # A bare repository's HEAD often names a branch that nobody pushed.
-    name = next((name for name in [mirror.default_branch(), "main", "master", *tips] if name in tips), None)
-    return None if name in taken else name
 
 
 def _new_commits(service: Service, mirror: Mirror, branch: Branch, tip: str) -> tuple[int, list[CommitInfo]]:

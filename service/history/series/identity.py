@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import case, func, select, update
 from sqlalchemy.orm import Session
@@ -12,12 +12,19 @@ from kernwatch.reports.backends import Backend
 from kernwatch.reports.models import Cache, Model, Value
 from kernwatch.service.errors import NotFoundError, TooLargeError
 from kernwatch.service.history.commits import batches
-from kernwatch.service.history.tables import LAST_POSITION, Rename, Series
+from kernwatch.service.history.tables import DeviceRename, Rename, Series, SeriesAlias
 from kernwatch.service.store.database import insert
 from kernwatch.service.store.tables import now
 
 MAX_SERIES = 200_000
 _A_TIME = {"metric": "time", "unit": "ns", "higher_is_better": False}
+
+
+class Renames(NamedTuple):
+    """New names by old ones."""
+
+    benchmarks: Mapping[str, str]
+    devices: Mapping[str, str]
 
 
 class Identity(Model):
@@ -40,8 +47,11 @@ class Identity(Model):
         given = {field: getattr(source, field) for field in _FIELDS if hasattr(source, field)}
         return Identity.model_construct(**_A_TIME | given)
 
-    def renamed(self, renames: Mapping[str, str]) -> "Identity":
-        return self.model_copy(update={"benchmark": renames[self.benchmark]}) if self.benchmark in renames else self
+    def renamed(self, renames: Renames) -> "Identity":
+        benchmark, device = renames.benchmarks.get(self.benchmark), renames.devices.get(self.device)
+        if benchmark is None and device is None:
+            return self
+        return self.model_copy(update={"benchmark": benchmark or self.benchmark, "device": device or self.device})
 
     @property
     def key(self) -> str:
@@ -54,8 +64,9 @@ _FIELDS = tuple(Identity.model_fields)
 IDENTITY_COLUMNS = [getattr(Series, field) for field in _FIELDS]
 
 
-def renames_of(session: Session, project_id: int) -> dict[str, str]:
-    return dict(session.execute(select(Rename.old, Rename.new).where(Rename.project_id == project_id)).all())
+def renames_of(session: Session, project_id: int) -> Renames:
+    pairs = (select(table.old, table.new).where(table.project_id == project_id) for table in (Rename, DeviceRename))
+    return Renames(*(dict(session.execute(statement).all()) for statement in pairs))
 
 
 def find_series(session: Session, project_id: int, series_id: int) -> Series:
@@ -65,31 +76,46 @@ def find_series(session: Session, project_id: int, series_id: int) -> Series:
     return series
 
 
-def ensure_series(session: Session, project_id: int, identities: Sequence[Identity]) -> list[int]:
-    """The id of each one's series, made if need be. The caller holds the history's lock."""
+def known_series(session: Session, project_id: int, identities: Sequence[Identity]) -> list[int | None]:
+    """The id of each one's series, through any rename or join."""
     renames = renames_of(session, project_id)
     keys = [identity.renamed(renames).key for identity in identities]
-    wanted = dict(zip(keys, identities, strict=True))
-    mine = Series.project_id == project_id
     ids: dict[str, int] = {}
-    for batch in batches(wanted, 2000):
-        known = select(Series.key, Series.id, Series.higher_is_better).where(mine, Series.key.in_(batch))
-        for key, series_id, higher_is_better in session.execute(known).all():
-            ids[key] = series_id
-            if higher_is_better != wanted[key].higher_is_better:
-                turn = update(Series).where(Series.id == series_id).values(higher_is_better=not higher_is_better)
-                session.execute(turn)
-                mark_stale(session, [series_id], 0, LAST_POSITION)
-    if new := [
-        dict(identity.renamed(renames)) | {"project_id": project_id, "key": key}
-        for key, identity in wanted.items()
-        if key not in ids
-    ]:
-        if len(new) + session.execute(select(func.count()).where(mine)).scalar_one() > MAX_SERIES:
+    for batch in batches(set(keys), 2000):
+        known = select(Series.key, Series.id).where(Series.project_id == project_id, Series.key.in_(batch))
+        ids.update(session.execute(known).all())
+    # A join may be older than a rename, and so know the identity by its first name.
+    missing = {identity.key: key for identity, key in zip(identities, keys, strict=True) if key not in ids}
+    for batch in batches({*missing, *missing.values()}, 2000):
+        aliases = select(SeriesAlias.key, SeriesAlias.series_id).where(SeriesAlias.project_id == project_id)
+        for key, series_id in session.execute(aliases.where(SeriesAlias.key.in_(batch))):
+            ids[missing.get(key, key)] = series_id
+    return [ids.get(key) for key in keys]
+
+
+def ensure_series(session: Session, project_id: int, identities: Sequence[Identity]) -> list[int]:
+    """The id of each one's series, made if need be. The caller holds the history's lock."""
+    known = known_series(session, project_id, identities)
+    renames = renames_of(session, project_id)
+    missing = {at: identity.renamed(renames) for at, identity in enumerate(identities) if known[at] is None}
+    keys = {at: identity.key for at, identity in missing.items()}
+    made: dict[str, int] = {}
+    if new := {
+        keys[at]: dict(identity) | {"project_id": project_id, "key": keys[at]} for at, identity in missing.items()
+    }:
+        if (
+            len(new) + session.execute(select(func.count()).where(Series.project_id == project_id)).scalar_one()
+            > MAX_SERIES
+        ):
             raise TooLargeError(f"A project holds at most {MAX_SERIES:,} series. Split it into several.")
         statement = insert(session, Series.__table__).returning(Series.key, Series.id)
-        ids.update(session.execute(statement, new).all())
-    return [ids[key] for key in keys]
+        made.update(session.execute(statement, list(new.values())).all())
+    return [made[keys[at]] if id is None else id for at, id in enumerate(known)]
+
+
+def add_alias(session: Session, project_id: int, key: str, series_id: int) -> None:
+    session.merge(SeriesAlias(project_id=project_id, key=key, series_id=series_id))
+    session.flush()
 
 
 def mark_stale(session: Session, series_ids: Iterable[int], since: int, until: int) -> None:

@@ -144,3 +144,12 @@ def test_a_ref_that_is_taken_is_no_option_range_or_refspec(ref):
         return
     assert ref[0] not in "-^+"
     assert not any(part in ref for part in ("..", ":", "*", " ", "\n", "\0"))
+
+
+@pytest.mark.parametrize("leftover", ["refs/heads/main.lock", "refs/upstream/HEAD.lock", "refs/heads/main"])
+def test_what_a_dead_git_left_behind_is_cleared(service, repository, tmp_path, leftover):
+    mirror = service.mirror(Project(id=1, name=tmp_path.name, repository=str(repository.path)))
+    mirror.fetch()
+    (mirror.path / leftover).write_text("")
+    new = repository.commit({}, "Later")
+    assert mirror.resolve("main") == new
