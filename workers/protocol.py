@@ -118,7 +118,7 @@ class TaskProgress(Model):
     text: Message = ""
     done: Count = 0
     total: Count = 0
-    unmatched: Unmatched | None = None
+    unmatched: Unmatched | None = Field(default=None, exclude_if=lambda value: value is None)
     """Set where the task has nothing to measure."""
 
 
