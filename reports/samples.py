@@ -26,6 +26,8 @@ class BlockEstimate(NamedTuple):
     """Of the sides' mean times."""
     doubt: float = 1
     """In proportion to the error expected of `quick`. A quick sample far from its next may itself be disturbed."""
+    weight: float = 1
+    """How much `overall` counts: in proportion to the calls that it is the mean of."""
 
 
 def block_estimate(base: Sequence[float], head: Sequence[float], tick: float = 0) -> BlockEstimate:
@@ -40,7 +42,8 @@ def block_estimate(base: Sequence[float], head: Sequence[float], tick: float = 0
     distance = np.abs(ratios - np.median(ratios))
     quick = ratios[distance <= max(3 * float(np.median(distance)), slack)].mean()
     gap = max(slack, *(float(np.ptp(side[tenth : tenth + 2])) for side in (old, new)))
-    return BlockEstimate(float(quick), math.log(sum(head) / sum(base)), (gap + _SCATTER) / math.sqrt(len(old)))
+    doubt = (gap + _SCATTER) / math.sqrt(len(old))
+    return BlockEstimate(float(quick), math.log(sum(head) / sum(base)), doubt, len(old))
 
 
 def loads_differ(halves: Sequence[tuple[float, float]]) -> bool:

@@ -7,7 +7,7 @@ its interval are the Hodges-Lehmann ones that belong to that test.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from statistics import NormalDist
 from typing import Literal
@@ -29,6 +29,8 @@ _FIRST_LOOK = 0.16 * ALPHA  # eight blocks cannot give a p-value under 2/256, wh
 _LATER_LOOK = (ALPHA - _FIRST_LOOK) / (len(LOOKS) - 1)
 _CONFIRMING_BLOCKS = 8
 _SPARE_BLOCKS = 2  # so that one disturbed block does not undo an otherwise unanimous flag
+_MEAN_LEEWAY = 0.1
+"""Means are far noisier than the usual call. Before time is up, this is how closely they must be known to agree."""
 
 
 @lru_cache(maxsize=64)
@@ -83,6 +85,8 @@ class Estimate:
     """The change that noise of this size would let through nine times in ten."""
     uneven: bool
     """One side is slow on only some calls, so this is the change in mean time."""
+    mean_change: float | None = None
+    """Set where the verdict is `inconclusive` because the mean time tells another story than the usual call."""
 
 
 class SequentialTest:
@@ -97,15 +101,59 @@ class SequentialTest:
         self._confirming_from: int | None = None
         self._unspent = ALPHA
         self._overtime_until: int | None = None
+        self._held: Estimate | None = None
 
     @property
     def confirming(self) -> bool:
         """It has looked like a change, so the blocks from now on must come from another process."""
         return self._confirming_from is not None
 
-    def add(self, block: BlockEstimate, out_of_time: bool = False) -> Estimate | None:
-        """The final estimate, or None while more blocks are wanted."""
+    @property
+    def watching_the_mean(self) -> bool:
+        """The usual call has its verdict, and only the mean time is in doubt. Long blocks settle that soonest."""
+        return self._held is not None
+
+    def add(self, block: BlockEstimate, out_of_time: bool = False, few_calls: bool = False) -> Estimate | None:
+        """The final estimate, or None while more blocks are wanted.
+
+        few_calls: so few have been timed that a slow one in every few dozen could have been missed.
+        """
         self._blocks.append(block)
+        estimate = self._look_if_due(out_of_time)
+        last = len(self._blocks) >= (self._overtime_until or LOOKS[-1]) or (out_of_time and not self._overtime_until)
+        self._held = estimate or self._held
+        if self._held is None:
+            return None
+        if self._mean_agrees(self._held, last, few_calls):
+            return self._held
+        return replace(self._held, verdict="inconclusive", mean_change=math.expm1(self._mean()[0])) if last else None
+
+    def _mean(self) -> tuple[float, float]:
+        """The log ratio of the mean times over all blocks, and its standard error.
+
+        Ranks would not do here: most blocks can be without one of a side's rare slow calls.
+        """
+        _, overall, _, weights = np.array(self._blocks).T
+        shares = weights / weights.sum()
+        mean = float(shares @ overall)
+        return mean, float(np.linalg.norm(shares * (overall - mean) / np.sqrt(1 - shares)))
+
+    def _mean_agrees(self, estimate: Estimate, last: bool, few_calls: bool) -> bool:
+        if estimate.uneven or estimate.verdict == "inconclusive":
+            return True
+        mean, error = self._mean()
+        against = {"same": abs(mean) - self._threshold, "faster": mean, "slower": -mean}[estimate.verdict]
+        if against > 2.5 * error:
+            return False
+        if estimate.verdict == "slower":  # a warning need not wait for proof that nothing makes up for it
+            return True
+        leeway = max(0, _MEAN_LEEWAY - abs(estimate.change))
+        if last:
+            return against <= leeway
+        # What the mean has over the usual call may come from one slow call, and is then no surer than its own size.
+        return not few_calls and against + 2 * max(error, abs(mean - math.log1p(estimate.change))) <= leeway
+
+    def _look_if_due(self, out_of_time: bool) -> Estimate | None:
         count = len(self._blocks)
         if self._overtime_until is not None:
             return self._look(self._unspent)[0] if count == self._overtime_until else None
@@ -126,6 +174,7 @@ class SequentialTest:
         estimate, suspect = self._look(self._unspent * 2 / 3)
         if estimate.verdict != "inconclusive" or not suspect:
             return estimate
+        self._held = None
         unanimous = math.ceil(1 - math.log2(self._unspent * self._share))
         assert self._confirming_from is not None
         fair = max(self._confirming_from + _CONFIRMING_BLOCKS, unanimous + _SPARE_BLOCKS)
@@ -155,7 +204,7 @@ class SequentialTest:
 
     def _ranks(self, alpha: float) -> tuple[_SignedRanks, bool]:
         """Neighbours slow both sides alike. Slow launches that are clearly one side's own are the finding."""
-        quick, overall, doubts = np.array(self._blocks).T
+        quick, overall, doubts, _ = np.array(self._blocks).T
         precise, means = _SignedRanks(quick, doubts), _SignedRanks(overall, np.ones_like(overall))
         (precise_low, precise_high), (means_low, means_high) = precise.bounds(alpha), means.bounds(alpha)
         apart = max(means_low - precise_high, precise_low - means_high)

@@ -59,8 +59,8 @@ def _replay(pool, shift, report_share, rng):
     """Consecutive recorded blocks from a random start, so that what they have in common is kept."""
     test, start = SequentialTest(pool["threshold"], report_share), rng.randrange(len(pool["blocks"]))
     for count in range(1, LOOKS[-1] + 1):
-        quick, overall, doubt = pool["blocks"][(start + count) % len(pool["blocks"])]
-        block = BlockEstimate(quick + math.log1p(shift), overall + math.log1p(shift), doubt)
+        quick, overall, *weights = pool["blocks"][(start + count) % len(pool["blocks"])]
+        block = BlockEstimate(quick + math.log1p(shift), overall + math.log1p(shift), *weights)
         if estimate := test.add(block, out_of_time=count >= pool["budget_blocks"]):
             return estimate
     raise AssertionError("the last look always decides")

@@ -112,8 +112,8 @@ times = st.lists(st.tuples(st.floats(1, 1e9), st.floats(1, 1e9)), min_size=2, ma
 @given(times)
 def test_swapping_sides_negates_a_block_and_keeps_its_doubt(pairs):
     base, head = zip(*pairs, strict=True)
-    quick, overall, doubt = block_estimate(head, base)
-    assert block_estimate(base, head) == pytest.approx([-quick, -overall, doubt], abs=1e-9)
+    quick, overall, doubt, weight = block_estimate(head, base)
+    assert block_estimate(base, head) == pytest.approx([-quick, -overall, doubt, weight], abs=1e-9)
 
 
 @given(st.integers(0, 2**32), st.integers(8, 30), st.sampled_from([0.01, 0.05]))

@@ -1,10 +1,12 @@
 """How long a comparison's next block samples.
 
 Short blocks decide a clear case soonest, and average over the most loads. Where the case stays open and loads hardly
-differ, setting blocks up is time lost, so they become long.
+differ, setting blocks up is time lost, so they become long. They are also long while the mean time is in doubt: a
+kernel that is slow on every 25th call since its load never shows that in a block of 10.
 """
 
 from collections.abc import Sequence
+from statistics import median
 
 from kernwatch.reports.samples import block_estimate, loads_differ
 from kernwatch.reports.statistics import LOOKS
@@ -14,13 +16,31 @@ _SHORTEST_S = {"cpu": 0.006, "gpu": 0.001}
 _FEWEST_SHORT_BLOCKS = 12  # enough to tell whether loads differ
 _MOST_SHORT_BLOCKS = 48
 _LONG_BLOCKS_IN_A_BUDGET = 64
+_CALLS_IN_ALL = 100  # of each side; if 4% of calls are slow, 98 times in 100 one of them is among these
+_CALLS_IN_A_ROW = 50
 
 
 class Pace:
     def __init__(self, kind: str, budget_s: float) -> None:
         self._shortest_s, self._budget_s = _SHORTEST_S[kind], budget_s
         self._long_s = 0.0
+        self._looked_for_slow_calls = False
         self._halves: list[tuple[float, float]] = []
+
+    def few_calls(self, blocks: Sequence[Samples]) -> bool:
+        """Whether rare slow calls could have been missed so far, and no long block has looked for them yet."""
+        if blocks[-1].calls is None or self._looked_for_slow_calls:
+            return False
+        counts = list(map(_calls, blocks))
+        return sum(counts) < _CALLS_IN_ALL or max(counts) < _CALLS_IN_A_ROW
+
+    def block_for_the_mean_s(self, blocks: Sequence[Samples], spent_s: float) -> float:
+        if blocks[-1].calls is None:
+            return 0
+        self._looked_for_slow_calls = True
+        calls = max(_CALLS_IN_A_ROW, _CALLS_IN_ALL - sum(map(_calls, blocks)))
+        pair_s = sum(map(median, blocks[-1].samples)) / 1e9
+        return min(1.2 * calls * pair_s, 0.8 * (self._budget_s - spent_s))
 
     def next_block_s(self, blocks: Sequence[Samples], spent_s: float) -> float:
         if len(blocks) < (_MOST_SHORT_BLOCKS if spent_s < self._budget_s / 6 else _FEWEST_SHORT_BLOCKS):
@@ -29,6 +49,10 @@ class Pace:
         self._halves += map(_halves, blocks[len(self._halves) :])
         using_the_budget = (self._budget_s - spent_s) / (LOOKS[-1] - len(blocks)) / 2  # the other half is set-up
         return max(self._shortest_s, using_the_budget, 0 if loads_differ(self._halves) else self._long_s)
+
+
+def _calls(block: Samples) -> int:
+    return len(block.samples[0]) * (block.calls or 1)
 
 
 def _halves(block: Samples) -> tuple[float, float]:

@@ -68,7 +68,9 @@ class _Tally:
         self._budget_s = method.budget_s
 
     def next_block_s(self) -> float:
-        return self._pace.next_block_s(self.timing.blocks, self.timing.seconds)
+        so_far = self.timing.blocks, self.timing.seconds
+        for_the_mean = self._pace.block_for_the_mean_s(*so_far) if self.test.watching_the_mean else 0
+        return max(self._pace.next_block_s(*so_far), for_the_mean)
 
     def add(self, block: Samples, seconds: float) -> bool:
         """Whether that was the last block needed."""
@@ -79,7 +81,8 @@ class _Tally:
         if len(block.samples) == 1:
             return len(timing.blocks) == _BLOCKS_ALONE or out_of_time
         base, head = block.samples
-        timing.estimate = self.test.add(block_estimate(base, head, block.tick_ns), out_of_time)
+        few_calls = self._pace.few_calls(timing.blocks)
+        timing.estimate = self.test.add(block_estimate(base, head, block.tick_ns), out_of_time, few_calls)
         return timing.estimate is not None
 
 

@@ -96,6 +96,8 @@ class Samples(Model):
     """For each side, the time per launch."""
     tick_ns: Annotated[float, Field(ge=0, le=1e9)]
     """The timer's resolution, per launch."""
+    calls: Annotated[int, Field(ge=1, le=1 << 40)] | None = None
+    """How many launches each sample is the mean of. None where a longer block would hold no more of them."""
 
 
 class Block(Samples):

@@ -113,9 +113,14 @@ def test_a_side_that_never_had_the_cores_is_compared_by_processor_time():
     assert samples == [pytest.approx([100, 100]), pytest.approx([103, 103])]
 
 
-def test_a_block_with_an_uncrowded_launch_on_each_side_stays_as_measured():
-    samples = [[100, 180], [206, 104]]
-    assert crowding_after([100] * 10, [100] * 10).uncrowded(samples, [[200, 200]] * 2) == samples
+def test_a_block_with_few_crowded_launches_stays_as_measured():
+    samples = [[100, 180, 101, 102], [206, 104, 104, 103]]
+    assert crowding_after([100] * 10, [100] * 10).uncrowded(samples, [[200] * 4] * 2) == samples
+
+
+def test_a_block_in_which_half_the_launches_were_crowded_is_compared_by_processor_time():
+    samples = crowding_after([100] * 10, [100] * 10).uncrowded([[100, 180], [206, 104]], [[200, 200], [208, 208]])
+    assert samples == [pytest.approx([100, 100]), pytest.approx([104, 104])]
 
 
 def test_a_side_that_is_less_parallel_is_not_taken_for_crowded():

@@ -88,7 +88,7 @@ class Blocks:
         self._quick_blocks -= 1
         if not first:
             self._overhead_s = (time.perf_counter() - start - sampling) / (5 if self._quick_blocks > 0 else 1)
-        return Block(samples=samples, tick_ns=self._driver.tick_ns / self._batch, outputs=outputs)
+        return Block(samples=samples, tick_ns=self._driver.tick_ns / self._batch, calls=self._batch, outputs=outputs)
 
     def _sample(self, programs: Sequence[Program], index: int, batch: int) -> float:
         self._pulse.beat(index)

@@ -1,4 +1,4 @@
-"""Saves a block on a CPU driver in which a side never had the cores to itself.
+"""Saves a block on a CPU driver in which other processes took some of the cores.
 
 A neighbour on one of two cores doubles a launch's time, but not the processor time that the driver's threads use. A
 launch's pace is the first over the second: a half, where two cores were its own.
@@ -12,7 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
-_CROWDED = 1.15
+_CROWDED = 1.06
+"""A launch whose pace is this much above its side's best had to share a core."""
+_TOLERATED = 0.25
+"""The share of crowded launches up to which the wall clock still gives the surer estimate."""
 _ALIKE = 1.1
 """Sides whose best paces are further apart than this differ in how parallel they are, which is part of the result."""
 
@@ -38,7 +41,7 @@ class Crowding:
         return self.uncrowded(samples, used)
 
     def uncrowded(self, samples: list[list[float]], used: Sequence[Sequence[float]]) -> list[list[float]]:
-        """The samples, or where all of a side's were crowded, both sides' processor times at the best pace so far."""
+        """The samples, or where many of a side's were crowded, both sides' processor times at the best pace so far."""
         processor = np.array(used)
         if processor.min() <= 0:
             return samples
@@ -46,7 +49,8 @@ class Crowding:
         for history, latest in zip(self._paces, paces, strict=True):
             history.extend(latest)
         best = np.quantile(self._paces, 0.1, axis=1)
-        if best.max() > _ALIKE * best.min() or paces.min(axis=1).max() <= _CROWDED * best.max():
+        crowded = (paces > _CROWDED * best[:, None]).mean(axis=1)
+        if best.max() > _ALIKE * best.min() or crowded.max() <= _TOLERATED:
             return samples
         return [list(side) for side in processor * best.mean()]
 
