@@ -5,13 +5,16 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from os import PathLike
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 StrPath = str | PathLike[str]
+
+_MAX_VECTOR_BYTES = 256
+_MAX_UNIFORM_BYTES = 64 << 10  # the limit of most devices
 
 
 def _require_count(what: str, value: Any, least: int) -> None:
@@ -36,9 +39,65 @@ class Buffer:
     """From the logical array to this variant's layout, which goes to memory in row-major order. Not timed."""
     unpack: Callable[[Array], Array] | None = None
     """From an output in this variant's layout (the dtype and shape that `pack` gives) back to the logical array."""
+    by_address: bool = False
+    """For `vulkan`: it takes no binding, and its 64-bit address goes among the push constants."""
 
     def __post_init__(self) -> None:
         _require_count(f"the offset of Buffer({self.name!r})", self.offset, 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampler:
+    """How an image is read: an argument of its own, or in a Vulkan shader part of an `Image`."""
+
+    filter: Literal["nearest", "linear"] = "nearest"
+    address: Literal["edge", "border", "repeat", "mirror"] = "edge"
+    """What lies outside the image: its nearest texel, zeros, or the image again."""
+    normalized_coordinates: bool = True
+    """Coordinates run from 0 to 1. Otherwise they count texels."""
+
+    def __post_init__(self) -> None:
+        for name, choices in ("filter", ("nearest", "linear")), ("address", ("edge", "border", "repeat", "mirror")):
+            if getattr(self, name) not in choices:
+                raise ValueError(f"the {name} of Sampler is one of {', '.join(choices)}, not {getattr(self, name)!r}")
+        if self.address in ("repeat", "mirror") and not self.normalized_coordinates:
+            raise ValueError(f"a Sampler with address={self.address!r} needs normalized coordinates")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Image(Buffer):
+    """The input or expected output called `name`, held as an image. The kernel says whether it is sampled or storage.
+
+    The array, after `pack`, has the shape (height, width, channels) or (depth, height, width, channels). Its dtype
+    gives the format.
+    """
+
+    sampler: Sampler | None = None
+    """For a Vulkan shader's `sampler2D` and its like."""
+    normalized: bool = False
+    """The kernel takes these 8- or 16-bit integers as floats of at most 1. A Vulkan shader says so itself."""
+    over_buffer: bool = False
+    """It is a view of a buffer, which `Buffer(name)` can bind as well."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.sampler, Sampler | None):
+            raise TypeError(f"the sampler of Image({self.name!r}) must be a Sampler, not {self.sampler!r}")
+        if self.by_address or (self.offset and not self.over_buffer):
+            raise ValueError(f"Image({self.name!r}) has no address, and an offset only with over_buffer=True")
+
+
+@dataclass(frozen=True, eq=False)
+class Uniform:
+    """A uniform buffer of the array's bytes, padding included. In OpenCL, a `constant` pointer to them."""
+
+    array: Array | np.generic
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.array, np.ndarray | np.generic) or self.array.dtype.hasobject:
+            raise TypeError(f"Uniform takes a NumPy array, such as np.array([4, 8], np.int32), not {self.array!r}")
+        if not 0 < self.array.nbytes <= _MAX_UNIFORM_BYTES:
+            raise ValueError(f"a Uniform has 1 to {_MAX_UNIFORM_BYTES} bytes, not {self.array.nbytes}")
 
 
 @dataclass(frozen=True)
@@ -90,11 +149,16 @@ class Kernel:
     source: StrPath
     _: KW_ONLY
     entry: str = "main"
-    args: Sequence[Buffer | Scratch | Local | np.generic] = ()
+    args: Sequence[Buffer | Scratch | Local | Uniform | Sampler | np.generic | Array] = ()
+    """An array among them is a vector, passed by value."""
     groups: Sequence[int] = (1,)
     """The number of groups in one to three dimensions. Not used by `c`."""
     group_size: Sequence[int] | None = None
     """Needed by `opencl` and `cuda`. A Vulkan shader declares its own, which must agree with this where it is given."""
+    work_items: Sequence[int] | None = None
+    """For `opencl`, in place of `groups` and `group_size`: the global size, with the group size left to the driver."""
+    subgroup_size: int | None = None
+    """For `vulkan`: the size that the driver must give its subgroups."""
     defines: Mapping[str, bool | int | float | str | np.generic] = field(default_factory=dict)
     """Preprocessor macros. True and False become 1 and 0."""
     include: Sequence[StrPath] = ()
@@ -116,7 +180,12 @@ class Kernel:
         if not isinstance(self.build, Build | None):
             raise TypeError(f"Kernel's build must be a Build, such as Build({self.build!r})")
         for position, arg in enumerate(self.args):
-            if not isinstance(arg, Buffer | Scratch | Local | np.generic):
+            if isinstance(arg, np.ndarray) and (arg.dtype.hasobject or not 0 < arg.nbytes <= _MAX_VECTOR_BYTES):
+                raise TypeError(
+                    f"args[{position}] is an array of {arg.size} {arg.dtype}, and a vector has 1 to "
+                    f"{_MAX_VECTOR_BYTES} bytes of numbers: make it an input, and give Buffer(name)"
+                )
+            if not isinstance(arg, Buffer | Scratch | Local | Uniform | Sampler | np.generic | np.ndarray):
                 raise TypeError(
                     f"args[{position}] is a Python {type(arg).__name__}, whose size on the device is unknown: "
                     "give a NumPy scalar such as np.int32(...), or Buffer(name) for an array"
@@ -131,6 +200,13 @@ class Kernel:
         if self.group_size is not None:
             _require_list("Kernel's group_size", self.group_size)
             self._require_grid("group_size", self.group_size)
+        if self.work_items is not None:
+            _require_list("Kernel's work_items", self.work_items)
+            self._require_grid("work_items", self.work_items)
+            if self.group_size is not None or tuple(self.groups) != (1,):
+                raise ValueError("work_items leaves the groups to the driver: give neither groups nor group_size")
+        if self.subgroup_size is not None:
+            _require_count("subgroup_size", self.subgroup_size, 1)
 
     @staticmethod
     def _require_grid(name: str, sizes: Sequence[int]) -> None:

@@ -1,7 +1,8 @@
-"""Where a host keeps its build cache and its hardware locks."""
+"""Where a host keeps its build cache and its hardware locks, and how it dispatches shaders."""
 
 import os
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -17,3 +18,4 @@ class HostSettings(BaseSettings):
     cache_dir: Path = Field(default_factory=_default_cache)
     # Not under TMPDIR, which differs between the users and services that must share the locks.
     lock_dir: Path = Path("/tmp/kernwatch-locks")
+    vulkan_dispatch: Literal["direct", "kp"] = "direct"

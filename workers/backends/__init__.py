@@ -25,7 +25,7 @@ class Traits:
     way: Literal["kernels"] = "kernels"
     """The folder of `pipeline/` that measures it."""
     takes: frozenset[str] = frozenset()
-    """Which of `Kernel`'s `groups`, `compiler`, `link` and `constants` it has a use for."""
+    """Which of `Kernel`'s optional fields it has a use for, and whether `args` may hold `images` and `vectors`."""
     needs_group_size: bool = False
     numbered_constants: bool = False
     """Its constants are scalars by their number, not symbols by their name."""

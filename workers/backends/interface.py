@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernwatch.reports.models import BuildCost, Device
-from kernwatch.workers.wire.messages import Launch, Recipe
+from kernwatch.workers.wire.channel import Failed
+from kernwatch.workers.wire.messages import Launch, Recipe, Texels
 
 Bytes = NDArray[np.uint8]
 Memory = Any
@@ -30,6 +31,8 @@ class Region:
     memory: Memory
     start: int
     nbytes: int
+    texels: Texels | None = None
+    """Where it is bound as an image."""
 
 
 @dataclass(frozen=True)
@@ -63,11 +66,11 @@ class Driver(ABC):
     """One open device. Methods raise `Failed` with the status that a kernel has earned."""
 
     suffixes: ClassVar[tuple[str, ...]]
-    max_batch: ClassVar[int]
+    max_batch: int
     """How many runs may share a sample. 1 where they could overlap."""
     sample_ns: ClassVar[float]
     """Short kernels are batched up to this, which dwarfs the cost of reading the timer."""
-    takes_offsets: ClassVar[bool] = True
+    takes_offsets: bool = True
     compiles_at_launch: ClassVar[bool] = False
 
     tick_ns: float
@@ -110,6 +113,14 @@ class Driver(ABC):
     @abstractmethod
     def allocate(self, nbytes: int) -> Memory:
         """Page-aligned, where the API lets that be chosen."""
+
+    def as_used(self, key: str, texels: Texels, steps: Sequence[Step]) -> Texels:
+        """The image that the launches know by `key`, completed with what their kernels declare of it."""
+        return texels
+
+    def allocate_image(self, texels: Texels) -> Memory:
+        """The methods below take it as they do a buffer that holds its texels row by row."""
+        raise Failed("unsupported", "this backend has no images")
 
     @abstractmethod
     def write(self, memory: Memory, data: Bytes) -> None: ...

@@ -20,6 +20,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from kernwatch.reports.models import Status
 from kernwatch.workers.host.trouble import rule_out_the_host
+from kernwatch.workers.settings import HostSettings
 from kernwatch.workers.wire.channel import LACKS_INSTRUCTION, PULSE, Failed, Said, encode
 from kernwatch.workers.wire.plans import Failure
 
@@ -78,6 +79,7 @@ def _environment(folder: Path, sandboxed: bool) -> dict[str, str]:
         "LD_LIBRARY_PATH": os.pathsep.join(filter(None, [str(folder), environment.get("LD_LIBRARY_PATH")])),
         "OPENBLAS_THREAD_TIMEOUT": "4",  # or NumPy's idle threads spin beside the kernel being timed
         "PYTHONHASHSEED": "0",
+        "KERNWATCH_VULKAN_DISPATCH": HostSettings().vulkan_dispatch,
     }
 
 

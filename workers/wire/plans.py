@@ -23,6 +23,24 @@ class Scalar(Record):
 
 class Pointer(Record):
     buffer: str
+    by_address: bool = False
+
+
+class UniformBlock(Record):
+    hex: str
+
+
+class Sampling(Record):
+    filter: Literal["nearest", "linear"]
+    address: Literal["edge", "border", "repeat", "mirror"]
+    normalized_coordinates: bool
+
+
+class ImageView(Record):
+    name: str
+    buffer: str
+    """Its key among the variant's buffers."""
+    sampler: Sampling | None
 
 
 class LocalMemory(Record):
@@ -48,13 +66,19 @@ class Recipe(Record):
     link: list[str] = []
     constants: dict[str, Scalar] = {}
     group_size: list[int] | None = None
+    subgroup_size: int | None = None
     command: Command | None = None
+
+
+Argument = ImageView | Pointer | Scalar | LocalMemory | UniformBlock | Sampling
+"""A `Scalar` may hold several values, as a vector does."""
 
 
 class Launch(Record):
     recipe: Recipe
-    args: list[Pointer | Scalar | LocalMemory]
+    args: list[Argument]
     groups: list[int]
+    """For OpenCL with no group size, the work items."""
 
 
 class PlannedVariant(Record):
@@ -100,12 +124,38 @@ class Prepare(Record):
     subject: Subject
 
 
+class Texels(Record):
+    """An image's format and size. A side that it lacks is 0."""
+
+    dtype: str
+    nbytes: int
+    channels: int
+    width: int
+    height: int = 0
+    depth: int = 0
+    normalized: bool = False
+    over_buffer: bool = False
+    layered: bool = False
+    """Its last side counts the layers of an array. The driver learns this from the kernel, and the next too."""
+    storage: bool = False
+    """A kernel may write it."""
+
+    @property
+    def extent(self) -> tuple[int, ...]:
+        return tuple(filter(None, (self.width, self.height, self.depth)))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*reversed(self.extent), self.channels)
+
+
 class Contents(Record):
     role: Literal["input", "output", "in_place", "scratch"]
     nbytes: int
     offset: int = 0
     file: str | None = None
     """Named after its digest. Null where the buffer starts poisoned."""
+    texels: Texels | None = None
 
 
 class Prepared(Record):

@@ -114,29 +114,6 @@ def test_a_fault_on_the_device_spares_the_next_kernel(tmp_path, backend):
     assert results["right"].time_ns > 0
 
 
-@pytest.mark.parametrize(
-    ("declaration", "use", "reason"),
-    [
-        ("layout(binding = 2) uniform U { float u; };", "u", "a uniform buffer"),
-        ("layout(binding = 2, r32f) uniform image2D picture;", "imageLoad(picture, ivec2(0)).x", "an image"),
-        ("layout(set = 1, binding = 0) buffer S { float s; };", "s", "descriptor set 1"),
-    ],
-)
-def test_a_binding_that_kp_lacks_is_unsupported(tmp_path, declaration, use, reason):
-    files = scale.files("vulkan", f"y[i] = {use};")
-    files["scale/k.comp"] = files["scale/k.comp"].replace("void main", f"{declaration}\nvoid main")
-    (result,) = run_files(tmp_path, files, "vulkan").results
-    assert result.status == "unsupported"
-    assert reason in result.message
-
-
-def test_an_optional_vulkan_feature_runs_with_a_note(tmp_path):
-    files = scale.files("vulkan", "y[i] = float(double(x[i]) * double(n) / 512.0lf);")
-    (result,) = run_files(tmp_path, files, "vulkan").results
-    assert result.status == "ok"
-    assert "shaderFloat64" in result.notes[0]
-
-
 def test_a_shader_sees_its_buffers_true_length(tmp_path):
     (result,) = run_files(tmp_path, scale.files("vulkan", f"if (y.length() == n) {scale.STORE}"), "vulkan").results
     assert result.status == "ok"

@@ -3,16 +3,15 @@
 import dataclasses
 import subprocess
 import uuid
-from pathlib import Path
 
-import kp
 import numpy as np
 import pytest
 
 from kernwatch.workers.backends.cuda import nvrtc
-from kernwatch.workers.backends.vulkan import memory as vulkan_memory
 from kernwatch.workers.backends.vulkan.devices import physical_devices
-from kernwatch.workers.backends.vulkan.spirv import Module, Needs
+from kernwatch.workers.backends.vulkan.features import features_of
+from kernwatch.workers.backends.vulkan.needs import needs_of
+from kernwatch.workers.backends.vulkan.spirv import Module
 from kernwatch.workers.devices.discovery import discover
 from kernwatch.workers.wire.channel import Failed
 from kernwatch.workers.wire.messages import Recipe
@@ -43,11 +42,10 @@ def test_a_shaders_needs_follow_its_constants_and_leave_out_what_it_never_uses(t
     """
     module = compiled(tmp_path, text, "--target-env", target)
     module.specialize({0: np.uint32(48), 1: np.int32(10)})
-    module.require_storage_buffers()
-    assert module.needs() == Needs(
-        bindings=[1], push_bytes=32, shared_bytes=240, group_size=[48, 2, 1], reads_lengths=False
-    )
-    assert module.optional_features() == features
+    needs = needs_of(module)
+    assert [(one.number, one.kind) for one in needs.used] == [(1, "storage buffer")]
+    assert (needs.push_bytes, needs.shared_bytes, needs.group_size, needs.reads_lengths) == (32, 240, [48, 2, 1], False)
+    assert features_of(needs) == features
 
 
 def test_a_constant_must_have_its_declared_width(tmp_path):
@@ -107,21 +105,6 @@ def test_hlsl_registers_that_meet_at_one_binding_are_pointed_out(tmp_path):
     files = scale.bench("vulkan", source='"k.hlsl"') | {"scale/k.hlsl": shader}
     (result,) = run_files(tmp_path, files, "vulkan").results
     assert (result.status, "[[vk::binding(N)]]" in result.notes[0]) == ("wrong", True)
-
-
-def test_a_gpus_buffers_are_copied_and_compared_to_their_last_word(tmp_path):
-    source = Path(vulkan_memory.__file__).with_name("transfer.comp")
-    subprocess.run(["glslangValidator", "-V", source, "-o", tmp_path / "k.spv"], check=True)
-    buffers = vulkan_memory.DeviceBuffers(kp.Manager(physical_devices()[0].index), (tmp_path / "k.spv").read_bytes())
-    data = np.random.default_rng(0).integers(0, 255, 4 * 300_001, np.uint8)
-    one, other = buffers.allocate(data.size), buffers.allocate(data.size)
-    buffers.write(one, data)
-    buffers.copy(other, one)
-    assert buffers.equal(one, other)
-    assert np.array_equal(buffers.read(other), data)
-    data[-1] += 1
-    buffers.write(other, data)
-    assert not buffers.equal(one, other)
 
 
 def test_vulkan_sees_the_nvidia_gpus_that_cuda_does(monkeypatch):

@@ -1,16 +1,13 @@
 """OpenCL through pyopencl, timed by profiling events."""
 
 import ctypes
-import linecache
 import re
 import struct
 import time
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
-from itertools import zip_longest
-from math import prod
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -21,16 +18,13 @@ import pyopencl as cl
 from kernwatch.reports.models import BuildCost, Device
 from kernwatch.workers.backends import elf, host
 from kernwatch.workers.backends.interface import Built, Bytes, Driver, Program, Region, Step, Unavailable
-from kernwatch.workers.backends.opencl import pocl
+from kernwatch.workers.backends.opencl import images, parameters, pocl
+from kernwatch.workers.backends.opencl.program import OpenCLProgram, kernel_of, within_limits
 from kernwatch.workers.wire.channel import Failed
-from kernwatch.workers.wire.messages import LocalMemory, Pointer, Recipe, Scalar
+from kernwatch.workers.wire.messages import ImageView, Recipe, Texels
 
 _DEVICE_UUID_KHR = 0x106A
-_REFUSALS = {
-    cl.status_code.INVALID_WORK_GROUP_SIZE: "this device cannot run this kernel in groups of this size",
-    cl.status_code.INVALID_WORK_ITEM_SIZE: "one side of its group is over this device's limit",
-    cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE: "its buffers do not fit in this device's memory",
-}
+_KEPT_PLAIN = 8
 _DIFFERS = """
 kernel void differs(global const int4 *a, global const int4 *b, global int *flag) {
     if (any(a[get_global_id(0)] != b[get_global_id(0)])) *flag = 1;
@@ -53,17 +47,6 @@ def _hardware(device: Any, index: int) -> str:
         place = device.topology_amd
         return f"gpu-{struct.pack('<4I', 0, place.bus & 0xFF, place.device, place.function).hex()}"
     return f"gpu-opencl-{index}"
-
-
-@contextmanager
-def _within_limits() -> Iterator[None]:
-    """Limits show only on use: a kernel's own can lie on either side of the device's, and memory is taken lazily."""
-    try:
-        yield
-    except cl.Error as error:
-        if error.code in _REFUSALS:
-            raise Failed("unsupported", _REFUSALS[error.code]) from None
-        raise
 
 
 def _find() -> dict[Device, Any]:
@@ -91,60 +74,6 @@ def _find() -> dict[Device, Any]:
     return found
 
 
-class OpenCLProgram(Program):
-    def __init__(self, driver: "OpenCLDriver", steps: Sequence[Step], copies: Sequence[Mapping[str, Region]]) -> None:
-        self._queue = driver.queue
-        self._programs = {folder: driver.from_binary(folder) for folder in dict.fromkeys(step.folder for step in steps)}
-        self._copies = [{name: driver.sub_buffer(name, region) for name, region in copy.items()} for copy in copies]
-        self._launches = []
-        for step in steps:
-            launch = step.launch
-            kernel = _kernel(self._programs[step.folder], launch.recipe.entry)
-            if kernel.num_args != len(launch.args):
-                raise Failed("build_failed", f"it takes {kernel.num_args} arguments, but args has {len(launch.args)}")
-            for index, arg in enumerate(launch.args):
-                try:
-                    kernel.set_arg(index, self._value(arg))
-                except cl.Error as error:
-                    raise Failed(
-                        "build_failed", f"args[{index}] does not fit the kernel's parameter: {error}"
-                    ) from None
-            sizes = list(zip_longest(launch.groups, launch.recipe.group_size or (), fillvalue=1))
-            local = tuple(size for _, size in sizes)
-            driver.require_fit(kernel)
-            pointers = [(index, arg.buffer) for index, arg in enumerate(launch.args) if isinstance(arg, Pointer)]
-            self._launches.append((kernel, tuple(map(prod, sizes)), local, pointers if len(copies) > 1 else []))
-
-    def _value(self, arg: Pointer | Scalar | LocalMemory) -> Any:
-        if isinstance(arg, Pointer):
-            return self._copies[0][arg.buffer]
-        return bytes.fromhex(arg.hex) if isinstance(arg, Scalar) else cl.LocalMemory(arg.nbytes)
-
-    @_within_limits()
-    def run(self, count: int) -> float:
-        events = []
-        for turn in range(count):
-            for kernel, grid, local, pointers in self._launches:
-                for index, name in pointers:
-                    kernel.set_arg(index, self._copies[turn % len(self._copies)][name])
-                events.append(cl.enqueue_nd_range_kernel(self._queue, kernel, grid, local))
-        cl.wait_for_events(events)
-        return float(sum(event.profile.end - event.profile.start for event in events))
-
-    def close(self) -> None:
-        self._launches.clear()
-        self._copies.clear()
-        self._programs.clear()
-        linecache.clearcache()  # pyopencl files generated code there for each load, and searches it all at the next
-
-
-def _kernel(program: Any, entry: str) -> Any:
-    names = program.kernel_names.split(";")
-    if entry not in names:
-        raise Failed("build_failed", f"it has no kernel {entry!r}; name one with entry=: {', '.join(names)}")
-    return cl.Kernel(program, entry)
-
-
 class OpenCLDriver(Driver):
     suffixes = (".cl",)
     max_batch = 16  # the queue is in order, so launches do not overlap
@@ -158,6 +87,7 @@ class OpenCLDriver(Driver):
         self.queue = cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
         self.tick_ns = float(self._device.profiling_timer_resolution)
         self._pocl_loads = pocl.Loads()
+        self._plain: dict[int, Any] = {}
         self._nvidia = "cl_nv_compiler_options" in self._device.extensions
 
     @classmethod
@@ -169,7 +99,7 @@ class OpenCLDriver(Driver):
         defines = "".join(f"#define {name} {value}\n" for name, value in recipe.defines.items())
         defines += f"#define KERNWATCH_{uuid4().hex}\n"  # NVIDIA's cache goes by this text, not by what it includes
         source = f'{defines}#line 1 "{recipe.source}"\n{host.read_source(recipe)}'
-        options = [*self._include_options(recipe), *recipe.flags, *["-cl-nv-verbose"] * self._nvidia]
+        options = [*self._include_options(recipe), *recipe.flags, parameters.OPTION, *["-cl-nv-verbose"] * self._nvidia]
         program = cl.Program(self._context, source)
         start = time.perf_counter_ns()
         try:
@@ -179,9 +109,9 @@ class OpenCLDriver(Driver):
             raise Failed("build_failed", re.sub(r"/\S*/pocl/\S*\.cl(?=:)", recipe.source, log).strip()) from None
         elapsed = time.perf_counter_ns() - start
 
-        shared = _kernel(program, recipe.entry).get_work_group_info(
-            cl.kernel_work_group_info.LOCAL_MEM_SIZE, self._device
-        )
+        kernel = kernel_of(program, recipe.entry)
+        parameters.keep_parameters(kernel, folder)
+        shared = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self._device)
         log = program.get_build_info(self._device, cl.program_build_info.LOG)
         used = re.search(rf"(?s)properties for {recipe.entry}\n.*?(\d+) bytes spill stores.*?Used (\d+) registers", log)
         binary = program.binaries[0]
@@ -245,20 +175,53 @@ class OpenCLDriver(Driver):
             return cl.Buffer(self._context, flags.READ_WRITE | flags.USE_HOST_PTR, hostbuf=host.fenced_pages(nbytes))
         return cl.Buffer(self._context, flags.READ_WRITE, nbytes)
 
-    @_within_limits()
+    def as_used(self, key: str, texels: Texels, steps: Sequence[Step]) -> Texels:
+        for step in steps:
+            args = step.launch.args
+            if (declared := parameters.parameters_in(step.folder)) is None:
+                return texels.model_copy(update={"storage": True})
+            parameters.require_fitting(declared, len(declared), args)
+            for parameter, arg in zip(declared, args, strict=True):
+                if isinstance(arg, ImageView) and arg.buffer == key:
+                    texels = images.as_declared(arg.name, texels, parameter)
+        return texels
+
+    @within_limits()
+    def allocate_image(self, texels: Texels) -> images.OwnImage:
+        return images.OwnImage(self._context, texels)
+
+    def _as_buffer(self, memory: Any) -> Any:
+        """An image's bytes, until the next call for one of its size."""
+        if not isinstance(memory, images.OwnImage):
+            return memory
+        if memory.size not in self._plain:
+            self._plain = dict([*self._plain.items()][-_KEPT_PLAIN:]) | {memory.size: self.allocate(memory.size)}
+        cl.enqueue_copy(self.queue, self._plain[memory.size], memory.image, offset=0, **memory.whole)
+        return self._plain[memory.size]
+
+    @within_limits()
     def write(self, memory: Any, data: Bytes) -> None:
-        cl.enqueue_copy(self.queue, memory, data)
+        if isinstance(memory, images.OwnImage):
+            cl.enqueue_copy(self.queue, memory.image, data, **memory.whole)
+        else:
+            cl.enqueue_copy(self.queue, memory, data)
 
     def read(self, memory: Any) -> Bytes:
         data = np.empty(memory.size, np.uint8)
-        cl.enqueue_copy(self.queue, data, memory)
+        cl.enqueue_copy(self.queue, data, self._as_buffer(memory))
         return data
 
-    @_within_limits()
+    @within_limits()
     def copy(self, target: Any, source: Any) -> None:
-        cl.enqueue_copy(self.queue, target, source).wait()
+        if isinstance(target, images.OwnImage):
+            cl.enqueue_copy(self.queue, target.image, self._as_buffer(source), offset=0, **target.whole).wait()
+        else:
+            cl.enqueue_copy(self.queue, target, self._as_buffer(source)).wait()
 
     def equal(self, one: Any, other: Any) -> bool:
+        if one.size % 16 or isinstance(other, images.OwnImage):
+            return host.same_bytes(self.read(one), self.read(other))
+        one = self._as_buffer(one)
         if self.device.kind == "cpu":
             first, second = (
                 cl.enqueue_map_buffer(self.queue, memory, cl.map_flags.READ, 0, memory.size, np.uint8)[0]

@@ -25,7 +25,8 @@ def keep_machine_code(binary: bytes, recipe: Recipe, folder: Path) -> Path | Non
     if (name := _build_name(binary)) is None:
         return None
     compiled, sizes = _cache_folder(name), "-".join(map(str, [*(recipe.group_size or ()), 1, 1][:3]))
-    if (launched := next(compiled.glob(f"{recipe.entry}/{sizes}-*/*.so"), None)) is None:
+    pattern = f"{recipe.entry}/{sizes if recipe.group_size else '[1-9]*'}-*/*.so"  # 0-0-0 is for any size
+    if (launched := next(compiled.glob(pattern), None)) is None:
         return None
     kept = folder / "pocl" / launched.relative_to(compiled)
     kept.parent.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
-"""Vulkan's devices and their limits. kp tells few of these and checks none, so they come from the API itself."""
+"""Vulkan's devices and their limits."""
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import vulkan as vk
@@ -8,65 +9,86 @@ import vulkan as vk
 from kernwatch.workers.backends.interface import Unavailable
 from kernwatch.workers.backends.vulkan import nvidia
 
-_API_VERSION = vk.VK_MAKE_VERSION(1, 1, 0)  # what kp asks for
+_NEWEST_MINOR = 3
 
 
 @dataclass(frozen=True)
 class Physical:
     index: int
+    handle: Any
     name: str
     driver: str
     uuid: bytes
     on_cpu: bool
     by_nvidia: bool
+    minor: int
+    """Of the version of Vulkan that it is used at."""
+    extensions: frozenset[str]
+    family: int
+    """The first queue family that computes, which kp takes too."""
     tick_ns: float
     timestamp_bits: int
-    max_groups: list[int]
-    max_group_size: list[int]
-    max_group_items: int
-    max_shared_bytes: int
-    max_buffers: int
-    max_buffer_bytes: int
-    max_push_bytes: int
+    limits: Any
+    """The fields of `VkPhysicalDeviceLimits`."""
+    max_allocation_bytes: int
+    subgroup_operations: int
+    subgroup_sizes: list[int]
+    """Those that a compute shader can ask for."""
+    max_subgroups: int
 
     def ticks_between(self, start: int, end: int) -> int:
         """The counter may have as few as 36 bits, and on Intel's GPUs wraps around every hour or so."""
         return (end - start) % (1 << self.timestamp_bits)
 
 
+def _copied(structure: Any) -> SimpleNamespace:
+    values = {name: getattr(structure, name) for name, _ in vk.ffi.typeof(structure).fields}
+    return SimpleNamespace(
+        **{name: list(one) if isinstance(one, vk.ffi.CData) else one for name, one in values.items()}
+    )
+
+
 def _describe(index: int, handle: Any) -> Physical | None:
-    driver = vk.VkPhysicalDeviceDriverProperties()
+    minor = min(vk.VK_VERSION_MINOR(vk.vkGetPhysicalDeviceProperties(handle).apiVersion), _NEWEST_MINOR)
+    families = enumerate(vk.vkGetPhysicalDeviceQueueFamilyProperties(handle))
+    computing = ((at, one.timestampValidBits) for at, one in families if one.queueFlags & vk.VK_QUEUE_COMPUTE_BIT)
+    family, bits = next(computing, (0, 0))
+    if not (bits and minor):
+        return None
+    sizes = vk.VkPhysicalDeviceSubgroupSizeControlProperties()
+    subgroups = vk.VkPhysicalDeviceSubgroupProperties(pNext=sizes)
+    memory = vk.VkPhysicalDeviceMaintenance3Properties(pNext=subgroups)
+    driver = vk.VkPhysicalDeviceDriverProperties(pNext=memory)
     identity = vk.VkPhysicalDeviceIDProperties(pNext=driver)
     chain = vk.VkPhysicalDeviceProperties2(pNext=identity)
     vk.lib.vkGetPhysicalDeviceProperties2(handle, vk.ffi.addressof(chain))
-    properties, limits = chain.properties, chain.properties.limits
-    families = vk.vkGetPhysicalDeviceQueueFamilyProperties(handle)
-    # kp takes the first family that computes.
-    bits = next((family.timestampValidBits for family in families if family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT), 0)
-    if not (bits and limits.timestampComputeAndGraphics and properties.apiVersion >= _API_VERSION):
-        return None
+    properties, limits = chain.properties, _copied(chain.properties.limits)
+    chosen = sizes.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT
+    powers = [1 << power for power in range(8) if sizes.minSubgroupSize <= 1 << power <= sizes.maxSubgroupSize]
     driver_name = b" ".join(map(vk.ffi.string, (driver.driverName, driver.driverInfo))).decode(errors="replace")
     return Physical(
         index=index,
+        handle=handle,
         name=vk.ffi.string(properties.deviceName).decode(errors="replace"),
         driver=driver_name.strip()[:150] or str(properties.driverVersion),  # names are optional before Vulkan 1.2
         uuid=bytes(identity.deviceUUID),
         on_cpu=properties.deviceType == vk.VK_PHYSICAL_DEVICE_TYPE_CPU,
         by_nvidia=properties.vendorID == nvidia.VENDOR_ID,
+        minor=minor,
+        extensions=frozenset(one.extensionName for one in vk.vkEnumerateDeviceExtensionProperties(handle, None)),
+        family=family,
         tick_ns=limits.timestampPeriod,
         timestamp_bits=bits,
-        max_groups=list(limits.maxComputeWorkGroupCount),
-        max_group_size=list(limits.maxComputeWorkGroupSize),
-        max_group_items=limits.maxComputeWorkGroupInvocations,
-        max_shared_bytes=limits.maxComputeSharedMemorySize,
-        max_buffers=limits.maxPerStageDescriptorStorageBuffers,
-        max_buffer_bytes=limits.maxStorageBufferRange,
-        max_push_bytes=limits.maxPushConstantsSize,
+        limits=limits,
+        max_allocation_bytes=memory.maxMemoryAllocationSize,
+        subgroup_operations=subgroups.supportedOperations,
+        subgroup_sizes=powers if chosen else [],
+        max_subgroups=sizes.maxComputeWorkgroupSubgroups,
     )
 
 
 def physical_devices() -> list[Physical]:
-    application = vk.VkApplicationInfo(apiVersion=_API_VERSION)
+    application = vk.VkApplicationInfo(apiVersion=vk.VK_MAKE_VERSION(1, _NEWEST_MINOR, 0))
     try:
         instance = vk.vkCreateInstance(vk.VkInstanceCreateInfo(pApplicationInfo=application), None)
         handles = vk.vkEnumeratePhysicalDevices(instance)

@@ -5,20 +5,43 @@ from pathlib import Path
 
 import numpy as np
 
-from kernwatch.kernels import Buffer, Kernel, Local, Scratch
+from kernwatch.kernels import Buffer, Image, Kernel, Local, Sampler, Scratch, Uniform
 from kernwatch.kernels._kernel import Array, StrPath
 from kernwatch.reports.backends import Backend
 from kernwatch.workers.backends import traits
-from kernwatch.workers.wire.plans import Command, Launch, LocalMemory, Pointer, Recipe, Scalar
+from kernwatch.workers.children.planner.images import place
+from kernwatch.workers.wire.plans import (
+    Argument,
+    Command,
+    ImageView,
+    Launch,
+    LocalMemory,
+    Pointer,
+    Recipe,
+    Sampling,
+    Scalar,
+    UniformBlock,
+)
 
 
 def _scalar(value: np.generic | Array) -> Scalar:
     return Scalar(dtype=value.dtype.name, hex=value.tobytes().hex())
 
 
-def _argument(arg: Buffer | Scratch | Local | np.generic) -> Pointer | Scalar | LocalMemory:
+def _sampling(sampler: Sampler) -> Sampling:
+    normalized = bool(sampler.normalized_coordinates)
+    return Sampling(filter=sampler.filter, address=sampler.address, normalized_coordinates=normalized)
+
+
+def _argument(arg: Buffer | Scratch | Local | Uniform | Sampler | np.generic | Array) -> Argument:
+    if isinstance(arg, Image):
+        return ImageView(name=arg.name, buffer=place(arg), sampler=_sampling(arg.sampler) if arg.sampler else None)
     if isinstance(arg, Buffer | Scratch):
-        return Pointer(buffer=arg.name)
+        return Pointer(buffer=arg.name, by_address=isinstance(arg, Buffer) and bool(arg.by_address))
+    if isinstance(arg, Uniform):
+        return UniformBlock(hex=arg.array.tobytes().hex())
+    if isinstance(arg, Sampler):
+        return _sampling(arg)
     return LocalMemory(nbytes=int(arg.nbytes)) if isinstance(arg, Local) else _scalar(arg)
 
 
@@ -29,8 +52,18 @@ def _define(value: object) -> str:
 
 def _require_fit(kernel: Kernel, backend: Backend) -> None:
     known = traits(backend)
-    if known.needs_group_size and kernel.group_size is None:
-        raise ValueError(f"a Kernel for {backend} needs a group_size")
+    for name in ("work_items", "subgroup_size"):
+        if getattr(kernel, name) and name not in known.takes:
+            raise ValueError(f"a Kernel for {backend} has no {name}")
+    if known.needs_group_size and kernel.group_size is None and kernel.work_items is None:
+        raise ValueError(
+            f"a Kernel for {backend} needs a group_size" + ", or work_items" * ("work_items" in known.takes)
+        )
+    for arg in kernel.args:
+        if isinstance(arg, Image | Uniform | Sampler) and "images" not in known.takes:
+            raise ValueError(f"{type(arg).__name__} is for opencl and vulkan, not {backend}")
+        if isinstance(arg, np.ndarray) and "vectors" not in known.takes:
+            raise ValueError(f"{backend} takes no vector by value: make the array an input, and give Buffer(name)")
     if kernel.link and "link" not in known.takes:
         raise ValueError(f"link is for the c backend, not {backend}")
     if kernel.constants and "constants" not in known.takes:
@@ -69,7 +102,8 @@ def describe_launch(kernel: Kernel, backend: Backend, root: Path, folder: Path) 
         link=list(map(from_root, kernel.link)),
         constants={str(key): _scalar(value) for key, value in kernel.constants.items()},
         group_size=list(map(int, kernel.group_size)) if in_groups and kernel.group_size else None,
+        subgroup_size=int(kernel.subgroup_size) if kernel.subgroup_size else None,
         command=command,
     )
-    groups = list(map(int, kernel.groups)) if in_groups else [1]
+    groups = list(map(int, kernel.work_items or kernel.groups)) if in_groups else [1]
     return Launch(recipe=recipe, args=list(map(_argument, kernel.args)), groups=groups)

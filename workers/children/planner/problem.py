@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from kernwatch.kernels import Benchmark, Buffer, Kernel, Parameters, Scratch
+from kernwatch.kernels import Benchmark, Buffer, Image, Kernel, Parameters, Scratch
 from kernwatch.kernels._kernel import Array
+from kernwatch.workers.children.planner.images import describe_image, place
 from kernwatch.workers.children.planner.tolerance import first_difference
 from kernwatch.workers.wire.plans import Contents, Outputs, Prepared
 
@@ -62,7 +63,7 @@ def _bound(kernels: Sequence[Kernel]) -> dict[str, Buffer | Scratch]:
     """A name's first use gives its layout; later launches may repeat it or give the bare name."""
     bound: dict[str, Buffer | Scratch] = {}
     for arg in _uses(kernels):
-        first = bound.setdefault(arg.name, arg)
+        first = bound.setdefault(place(arg), arg)
         if isinstance(first, Buffer) and isinstance(arg, Buffer):
             if arg.offset not in (0, first.offset):
                 raise ValueError(f"Buffer({arg.name!r}) is bound at two offsets, {first.offset} and {arg.offset}")
@@ -108,12 +109,18 @@ class Problem:
 
     def prepare(self, kernels: Sequence[Kernel], folder: Path) -> Prepared:
         bound = _bound(kernels)
-        if unbound := [name for name in self.expected if not isinstance(bound.get(name), Buffer)]:
-            raise ValueError(f"the kernel must bind every expected output, but has no Buffer({unbound[0]!r})")
-        buffers = {name: self._contents(arg, folder) for name, arg in bound.items()}
+        for name in self.expected:
+            places = [arg for arg in bound.values() if isinstance(arg, Buffer) and arg.name == name]
+            if not places:
+                raise ValueError(f"the kernel must bind every expected output, but has no Buffer({name!r})")
+            if len(places) > 1:
+                raise ValueError(f"the output {name!r} is both a Buffer and an Image: give the Image over_buffer=True")
+        buffers = {key: self._contents(arg, folder) for key, arg in bound.items()}
         for arg in _uses(kernels):
-            if isinstance(first := bound[arg.name], Buffer) and isinstance(arg, Buffer):
+            if isinstance(first := bound[key := place(arg)], Buffer) and isinstance(arg, Buffer):
                 self._require_same_layout(first, arg)
+                if isinstance(arg, Image) and (arg.normalized or not buffers[key].texels):
+                    buffers[key] = buffers[key].model_copy(update={"texels": describe_image(arg, self._packed(first))})
         return Prepared(
             buffers=buffers,
             folder=str(folder),
@@ -125,10 +132,10 @@ class Problem:
     def check(self, kernels: Sequence[Kernel], outputs: Outputs) -> str | None:
         """Why the outputs are wrong, if they are."""
         actual = {}
-        for name, buffer in _bound(kernels).items():
-            if isinstance(buffer, Buffer) and name in self.expected:
+        for key, buffer in _bound(kernels).items():
+            if isinstance(buffer, Buffer) and (name := buffer.name) in self.expected:
                 layout = self._packed(buffer)
-                raw = np.fromfile(outputs.files[name], layout.dtype).reshape(layout.shape)
+                raw = np.fromfile(outputs.files[key], layout.dtype).reshape(layout.shape)
                 actual[name] = np.asarray(buffer.unpack(raw)) if buffer.unpack else raw
 
         return self._own_check(actual) if self._bench._check else self._difference(actual, outputs.poison)
@@ -220,7 +227,7 @@ class Problem:
             raise ValueError(f"Buffer({later.name!r}) is packed in two ways: give each layout a name of its own")
 
     def _contents(self, arg: Buffer | Scratch, folder: Path) -> Contents:
-        name = arg.name
+        name, kind = arg.name, type(arg).__name__
         known = name in self.inputs or name in self.expected
         if isinstance(arg, Scratch):
             if known:
@@ -228,9 +235,9 @@ class Problem:
             return Contents(role="scratch", nbytes=int(arg.nbytes))
         if not known:
             names = ", ".join(self.inputs | self.expected)
-            raise ValueError(f"Buffer({name!r}) is neither an input nor an expected output; those are {names}")
+            raise ValueError(f"{kind}({name!r}) is neither an input nor an expected output; those are {names}")
         if name in self.expected and arg.pack and not arg.unpack:
-            raise ValueError(f"Buffer({name!r}) is an output with a layout of its own, so it needs unpack as well")
+            raise ValueError(f"{kind}({name!r}) is an output with a layout of its own, so it needs unpack as well")
 
         data = _bytes(self._packed(arg))
         if name not in self.inputs:

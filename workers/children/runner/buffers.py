@@ -5,19 +5,27 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from kernwatch.workers.backends.interface import PAGE, Bytes, Driver, Memory, Region, Step
 from kernwatch.workers.wire.channel import Failed
-from kernwatch.workers.wire.messages import Contents, Outputs, Side
+from kernwatch.workers.wire.messages import Contents, Outputs, Side, Texels
 
 POISONS = (0xFF, 0x5A)
 """The first is a NaN in every float format. No element can be right by accident under both."""
 
 _OUTPUTS = ("output", "in_place")
-Slot = tuple[str, int]
-"""One allocation: a name and a size."""
+
+
+class Slot(NamedTuple):
+    """One allocation."""
+
+    name: str
+    nbytes: int
+    texels: Texels | None = None
+    """Where it is an image with memory of its own. That has no guards: a device drops what is written outside."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,10 @@ def _guard(name: str, poison: int) -> Bytes:
     return (1 + rng.random(PAGE // 4, np.float32)).view(np.uint8)
 
 
+def _is_image(contents: Contents) -> bool:
+    return contents.texels is not None and not contents.texels.over_buffer
+
+
 class Buffers:
     """Each name has one allocation, sized for its largest user, and as many `copies` as a batch rotates over."""
 
@@ -59,11 +71,17 @@ class Buffers:
         for side in sides:
             for name, contents in side.buffers.items():
                 ends[name] = max(ends.get(name, 0), self._start(contents) + contents.nbytes)
+        self._texels = [
+            {name: driver.as_used(name, c.texels, steps(side)) for name, c in side.buffers.items() if c.texels}
+            for side in sides
+        ]
         self._slots = [
             {
-                name: (name, -(-(contents.offset + contents.nbytes) // 4) * 4)
+                name: Slot(name, contents.nbytes, self._texels[index][name])
+                if _is_image(contents)
+                else Slot(name, -(-(contents.offset + contents.nbytes) // 4) * 4)
                 if exact[index] or (any(exact) and self._same_size(name))
-                else (name, -(-ends[name] // PAGE) * PAGE + PAGE)
+                else Slot(name, -(-ends[name] // PAGE) * PAGE + PAGE)
                 for name, contents in side.buffers.items()
             }
             for index, side in enumerate(sides)
@@ -88,7 +106,7 @@ class Buffers:
 
     @property
     def in_place_bytes(self) -> int:
-        return sum(size for name, size in self._all_slots() if name in self.in_place)
+        return sum(size for name, size, _ in self._all_slots() if name in self.in_place)
 
     def allocate(self, copies: int = 1) -> None:
         """The old memory is let go only afterwards, or the allocator would hand the same back."""
@@ -103,16 +121,19 @@ class Buffers:
         self._seen.clear()
 
     def _allocate(self, copies: int) -> None:
-        first = {slot: self._driver.allocate(slot[1]) for slot in self._all_slots()}
+        first = {slot: self._memory(slot) for slot in self._all_slots()}
         rotated = [slot for slot in first if slot[0] in self.in_place]
-        others = [first | {slot: self._driver.allocate(slot[1]) for slot in rotated} for _ in range(copies - 1)]
+        others = [first | {slot: self._memory(slot) for slot in rotated} for _ in range(copies - 1)]
         self._copies = [first, *others]
         self._restore(0, self._shared, [first], POISONS[0])
 
+    def _memory(self, slot: Slot) -> Memory:
+        return self._driver.allocate_image(slot.texels) if slot.texels else self._driver.allocate(slot.nbytes)
+
     def regions(self, index: int) -> list[dict[str, Region]]:
-        buffers, slots = self._sides[index].buffers, self._slots[index]
+        buffers, slots, texels = self._sides[index].buffers, self._slots[index], self._texels[index]
         return [
-            {name: Region(copy[slots[name]], self._start(c), c.nbytes) for name, c in buffers.items()}
+            {name: Region(copy[slots[name]], self._start(c), c.nbytes, texels.get(name)) for name, c in buffers.items()}
             for copy in self._copies
         ]
 
@@ -175,9 +196,12 @@ class Buffers:
             raise Failed("wrong", f"it wrote before the start of {name}, at byte {ahead[0] - start}")
         if contents.role == "input":
             first = np.argmax(before != after) - start
-            raise Failed(
-                "wrong", f"it changed its input {name}, at byte {first}; list it in the reference if that is meant"
-            )
+            place = f"byte {first}"
+            if texels := contents.texels:
+                texel = np.unravel_index(first // np.dtype(texels.dtype).itemsize, texels.shape)
+                place = f"[{', '.join(map(str, texel))}]"
+            fix = "list it in the reference if that is meant"
+            raise Failed("wrong", f"it changed its input {name}, at {place}; {fix}")
 
     def _restore(self, index: int, names: Iterable[str], copies: Sequence[Mapping[Slot, Memory]], poison: int) -> None:
         for name in names:
@@ -209,7 +233,7 @@ class Buffers:
         return Image(data, memory)
 
     def _start(self, contents: Contents) -> int:
-        return self._front + contents.offset
+        return contents.offset + (0 if contents.texels else self._front)  # an image starts where its memory does
 
     def _same_size(self, name: str) -> bool:
         return len({side.buffers[name].nbytes for side in self._sides if name in side.buffers}) == 1

@@ -14,7 +14,7 @@ from kernwatch.workers.children.runner.cache.footprint import state
 from kernwatch.workers.wire.channel import Failed
 from kernwatch.workers.wire.messages import Command, Recipe
 
-_LAYOUT = 4  # of an entry; a change makes every cached build stale
+_LAYOUT = 5  # of an entry; a change makes every cached build stale
 # These differ from one terminal or run to the next. Builds do not get them, so that they need not be in the key.
 _SESSION_VARIABLES = re.compile(
     r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|WINDOWID|TMUX(_PANE)?|SSH_(CLIENT|CONNECTION|TTY)|(XDG|TERM)_SESSION_ID"

@@ -1,0 +1,1 @@
+"""Dispatching through the Vulkan API itself."""

@@ -1,0 +1,1 @@
+"""Dispatching through kp, the Python package of Kompute."""
