@@ -9,10 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from kernwatch.reports.steps import find_steps
+from kernwatch.reports.steps import find_steps, hop_size
 
 TOLERANCE = 3
 POINTS = 150
+# The detector was tuned on these, and on the first half of each history that has over 200 points.
+TUNED = "mozilla_runs1", "fillseq", "fwdrange", "overwriteandwait", "readrandom"
 
 
 def switching(rng, count, dwell):
@@ -29,6 +31,7 @@ NOISES = {
     "Heavy-tailed (Student's t, 2 degrees)": lambda rng, n: 0.007 * rng.standard_t(2, n),
     "Skewed (log-normal)": lambda rng, n: 0.007 * rng.lognormal(0, 1, n),
     "Two states 5% apart, at random": lambda rng, n: rng.normal(0, 0.005, n) + 0.05 * (rng.random(n) < 0.3),
+    "Two states 30% apart, at random": lambda rng, n: rng.normal(0, 0.015, n) + 0.3 * (rng.random(n) < 0.3),
     "Two states 3% apart, 5 points at a time": lambda rng, n: rng.normal(0, 0.005, n) + 0.03 * switching(rng, n, 5),
     "Steady drift of 10%": lambda rng, n: rng.normal(0, 0.01, n) + np.linspace(0, 0.1, n),
     "Slow wave of ±2%": lambda rng, n: rng.normal(0, 0.01, n) + 0.02 * np.sin(np.arange(n) / 10 + rng.uniform(0, 7)),
@@ -48,6 +51,10 @@ def simulate(rng, noise, steps, count=POINTS):
     return 1000 * np.exp(logs), places
 
 
+def near(place, others):
+    return any(abs(place - other) <= TOLERANCE for other in others)
+
+
 def score(name, series):
     """Prints one table row for (values, true steps) pairs."""
     hits = found = planted = quiet = alarmed = ever = 0
@@ -55,7 +62,7 @@ def score(name, series):
         indices = [step.index for step in find_steps(values)]
         found += len(indices)
         planted += len(truth)
-        hits += sum(any(abs(index - place) <= TOLERANCE for index in indices) for place in truth)
+        hits += sum(near(place, indices) for place in truth)
         quiet += not truth
         alarmed += bool(indices and not truth)
         ever += not truth and any(find_steps(values[:count]) for count in range(len(values) + 1))
@@ -74,6 +81,46 @@ def read(path, *key):
 
 def describe(values):
     return ", ".join(f"{step.index} ({step.change:+.1%})" for step in find_steps(values)) or "none"
+
+
+def held_out(real):
+    parts = {name: values[len(values) // 2 :] if len(values) > 200 else values for name, values in real.items()}
+    return {name: part for name, part in parts.items() if min(part) > 0 and not name.startswith(TUNED)}
+
+
+def score_real(name, rng, histories, plantings):
+    """Plants steps in windows of real histories, which keep their order and so any steps of their own.
+
+    The net figures leave out finds that the window has without the planted steps.
+    """
+    hits = held = found = planted = own = 0
+    for number in range(plantings * len(histories)):
+        values = histories[number // plantings]
+        start = rng.integers(max(1, len(values) - POINTS + 1))
+        window = np.array(values[start : start + POINTS])
+        stepped, truth = simulate(rng, lambda *_, window=window: np.log(window), number % 3, len(window))
+        steps, before = find_steps(stepped), [step.index for step in find_steps(window)]
+        found += len(steps)
+        planted += len(truth)
+        hits += sum(near(place, [step.index for step in steps]) for place in truth)
+        held += sum(any(step.earliest <= place <= step.latest for step in steps) for place in truth)
+        own += sum(near(step.index, before) and not near(step.index, truth) for step in steps)
+    figures = [2 * hits / (found + planted), hits / found, hits / planted, held / planted]
+    figures += [2 * hits / (found - own + planted), hits / (found - own)]
+    print(f"| {name} | {len(histories)} | {planted} | {' | '.join(f'{figure:.3f}' for figure in figures)} |")
+
+
+def print_real(rng, real, plantings):
+    print("\n| Held out | Histories | Steps | F1 | Precision | Recall | In range | Net F1 | Net precision |")
+    print("|---|---|---|---|---|---|---|---|---|")
+    parts = held_out(real)
+    for name, wanted in {
+        "Firefox": lambda name, values: name.startswith("mozilla"),
+        "RocksDB": lambda name, values: not name.startswith("mozilla"),
+        "Those of both that hop": lambda name, values: hop_size(values),
+    }.items():
+        if histories := [values for each, values in parts.items() if wanted(each, values)]:
+            score_real(name, rng, histories, plantings)
 
 
 def print_speed(rng):
@@ -104,9 +151,11 @@ def main():
     for name, noise in NOISES.items():
         score(name, (simulate(rng, noise, index % 3) for index in range(options.series)))
     if folder:
+        real = {path.stem: read(path)[""] for path in sorted(folder.glob("mozilla_*.csv"))}
+        real |= read(folder / "rocksdb_2023.csv", "benchmark", "metric")
+        print_real(rng, real, plantings=90)
         print("\n| History | Points | Steps found |\n|---|---|---|")
-        real = {name: read(folder / f"{name}.csv")[""] for name in ("mozilla_runs1", "mozilla_runs3")}
-        for name, values in (real | read(folder / "rocksdb_2023.csv", "benchmark", "metric")).items():
+        for name, values in real.items():
             print(f"| {name} | {len(values)} | {describe(values)} |")
     print_speed(rng)
 

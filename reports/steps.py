@@ -1,18 +1,19 @@
 """Steps in a series of unpaired measurements.
 
-Spikes are set aside. Ranks propose the steps, because they mean the same under any noise. A proposal is then
-kept if it explains the values better than a level that wanders by itself, which is what a drifting machine looks like.
+Hops between two levels are taken out, and spikes set aside. Ranks propose the steps, because they mean the same
+under any noise. A proposal is then kept if it explains the values better than a level that wanders by itself, which is
+what a drifting machine looks like.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from kernwatch.reports.hops import Floats, find_hops
 
 MIN_RUN = 3
 """Points at a new level before it is a level. Fewer are a spike."""
@@ -25,6 +26,10 @@ MARGIN = 40
 """Points at a window's inner edges that only give context: the next window answers for them."""
 LEVEL_POINTS = 30
 """Points either side of a step that give its levels."""
+REACH = 10
+"""Points either side of a proposed step at which it may really lie."""
+ODDS = 20
+"""A step's range holds each place that is less than this many times less likely than the likeliest."""
 
 # Evidence is minus the logarithm of a probability. The bars allow for the number of places that are tried.
 SPLIT_EVIDENCE = 8.0
@@ -57,6 +62,9 @@ class Step:
     """The first point after the step."""
     before: float
     after: float
+    earliest: int
+    latest: int
+    """With `earliest`, the range that `index` could be in."""
 
     @property
     def change(self) -> float:
@@ -67,20 +75,57 @@ class Step:
 def find_steps(values: Sequence[float] | Floats, *, threshold: float = 0.01) -> list[Step]:
     """The lasting changes of level in finite `values` that exceed `threshold`, oldest first."""
     points = np.asarray(values, dtype=np.float64)
-    if len(points) < FEWEST_POINTS:
-        return []
+    count = len(points)
+    steps: list[Step] = []
+    answered = 0 if count >= FEWEST_POINTS else count
+    while answered < count:
+        start = max(0, min(answered - MARGIN, count - WINDOW))
+        end = count if start + WINDOW >= count else start + WINDOW - MARGIN
+        # Two windows may place one step a little apart, so their shares overlap and the first one wins.
+        first = answered - MIN_RUN
+        if steps:
+            first = max(first, steps[-1].index + MIN_RUN * (2 if steps[-1].index >= first else 1))
+        steps += [
+            replace(step, index=start + step.index, earliest=start + step.earliest, latest=start + step.latest)
+            for step in _window_steps(points[start : start + WINDOW])
+            if first <= start + step.index < end + MIN_RUN
+        ]
+        answered = end
+    return [step for step in steps if abs(step.after - step.before) > threshold * abs(step.before)]
+
+
+def hop_size(values: Sequence[float]) -> float | None:
+    """If the latest values hop between two levels, the upper one over the lower one, less 1."""
+    points = np.asarray(values[-WINDOW:], dtype=np.float64)
+    hops = find_hops(np.log(points)) if len(points) and points.min() > 0 else None
+    return float(np.expm1(min(hops.gap, 100))) if hops else None
+
+
+def _window_steps(points: Floats) -> list[Step]:
     # Timing noise grows with the level, so logarithms make it even.
-    scaled = np.log(points) if points.min() > 0 else points / (np.abs(points).max() or 1)
+    positive, size = points.min() > 0, np.abs(points).max() or 1
+    scaled = even = np.log(points) if positive else points / size
+    if hops := find_hops(scaled):
+        even = scaled - hops.offsets
+        points = np.exp(np.clip(even, scaled.min(), scaled.max())) if positive else even * size
 
-    kept = _without_spikes(scaled)
-    points, cuts = points[kept], _cuts(scaled[kept])
+    kept = _without_spikes(even)
+    calm, points = even[kept], points[kept]
+    # A cut can only settle once its neighbours have, hence twice.
+    cuts = _outlast_wander(calm, _settle(calm, _settle(calm, _propose(calm))))
 
-    steps = []
-    for start, cut, end in zip([0, *cuts], cuts, [*cuts[1:], len(points)], strict=False):
+    steps: list[Step] = []
+    for start, cut, end in zip([0, *cuts], cuts, [*cuts[1:], len(kept)], strict=False):
+        # A step's first point may have been taken for a spike, or for a hop, so all points have a say in its place.
+        first = max(kept[start + MIN_RUN - 1] + 1, kept[cut] - REACH, steps[-1].latest + 1 if steps else 0)
+        first, last = min(first, kept[cut]), min(kept[end - MIN_RUN], kept[cut] + REACH)
+        shift, width = _shift_and_width(*_sides(calm[start:end], cut - start))
+        left, right = _sides(scaled[kept[start:end]], cut - start)
+        likelihood = _likelihoods(scaled[first:last], np.concatenate([left, right - shift]), shift, width)
+        likely = first + np.flatnonzero(likelihood > likelihood.max() - np.log(ODDS))
         left, right = _sides(points[start:end], cut - start)
-        before, shift = _median(left), _shift(left, right)
-        if abs(shift) > threshold * abs(before):
-            steps.append(Step(int(kept[cut]), before, before + shift))
+        before, place = _median(left), int(first + likelihood.argmax())
+        steps.append(Step(place, before, before + _shift(left, right), int(likely[0]), int(likely[-1])))
     return steps
 
 
@@ -90,25 +135,6 @@ def _without_spikes(values: Floats) -> NDArray[np.intp]:
     starts = np.clip(np.arange(count) - width // 2, 0, count - width)
     distances = np.abs(values - np.sort(values[starts[:, None] + np.arange(width)])[:, width // 2])
     return np.flatnonzero(distances <= SPIKE * np.sort(distances)[count * 3 // 4])
-
-
-def _cuts(scaled: Floats) -> list[int]:
-    count = len(scaled)
-    cuts: list[int] = []
-    answered = 0
-    while answered < count:
-        start = max(0, min(answered - MARGIN, count - WINDOW))
-        end = count if start + WINDOW >= count else start + WINDOW - MARGIN
-        window = scaled[start : start + WINDOW]
-        # Two windows may place one step a little apart, so their shares overlap and the first one wins.
-        earliest = max(answered - MIN_RUN, cuts[-1] + MIN_RUN if cuts else 0)
-        if cuts and cuts[-1] >= answered - MIN_RUN:
-            earliest = cuts[-1] + 2 * MIN_RUN
-        # A cut can only settle once its neighbours have, hence twice.
-        found = _outlast_wander(window, _settle(window, _settle(window, _propose(window))))
-        cuts += [start + cut for cut in found if earliest <= start + cut < end + MIN_RUN]
-        answered = end
-    return cuts
 
 
 def _median(values: Floats) -> float:
@@ -194,19 +220,28 @@ def _settle(values: Floats, cuts: list[int]) -> list[int]:
 
 
 def _likeliest_place(values: Floats, cut: int) -> int:
-    """Ranks can be a few points out. This asks which side each nearby point resembles, given the noise as it is."""
+    """Ranks can be a few points out."""
     left, right = _sides(values, cut)
+    shift, width = _shift_and_width(left, right)
+    if not shift:
+        return cut
+    first, last = max(MIN_RUN, cut - REACH), min(len(values) - MIN_RUN, cut + REACH)
+    return first + int(_likelihoods(values[first:last], np.concatenate([left, right - shift]), shift, width).argmax())
+
+
+def _shift_and_width(left: Floats, right: Floats) -> tuple[float, float]:
+    """The step, and how near two values must be to resemble each other."""
     shift = _shift(left, right)
     noise = np.concatenate([left, right - shift])
-    width = max(_median(np.abs(noise[1:] - noise[:-1])) / 2, abs(shift) / 6)
-    if width == 0:
-        return cut
-    first, last = max(MIN_RUN, cut - 10), min(len(values) - MIN_RUN, cut + 10)
-    near = values[first:last, None]
-    as_left, as_right = ((1 + ((near - level - noise) / width) ** 2 / 4) ** -2.5 for level in (0, shift))
+    return shift, max(_median(np.abs(np.diff(noise))) / 2, abs(shift) / 6, 1e-12)
+
+
+def _likelihoods(near: Floats, noise: Floats, shift: float, width: float) -> Floats:
+    """In logarithms, of a step before each value and after the last: by which side each resembles, given the noise."""
+    as_left, as_right = ((1 + ((near[:, None] - level - noise) / width) ** 2 / 4) ** -2.5 for level in (0, shift))
     # The floor lets a spike resemble neither side.
-    leaning = np.log((as_left.sum(axis=1) + 0.01) / (as_right.sum(axis=1) + 0.01))
-    return first + int(np.concatenate([[0.0], leaning.cumsum()]).argmax())
+    leaning = np.log((as_left.mean(axis=1) + 0.003) / (as_right.mean(axis=1) + 0.003))
+    return np.concatenate([[0.0], leaning.cumsum()])
 
 
 def _tame(values: Floats, cuts: list[int]) -> Floats:

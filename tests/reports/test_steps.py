@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.steps import NOISES, simulate
-from kernwatch.reports.steps import MARGIN, WINDOW, find_steps
+from kernwatch.reports.steps import MARGIN, WINDOW, find_steps, hop_size
 
 
 def noisy(*runs, seed=0):
@@ -40,6 +40,33 @@ def test_a_short_history_is_enough_for_a_clear_step(before, after):
 
 def test_a_reverted_change_is_two_steps():
     assert indices(noisy((100, 70), (110, 6), (100, 70))) == [70, 76]
+
+
+@pytest.mark.parametrize(
+    ("first", "places"), [([201], (12, 12)), ([220, 219], (12, 12)), ([5000], (12, 13)), ([141], (12, 13))]
+)
+def test_the_range_holds_a_step_whose_first_points_are_off_the_new_level(first, places):
+    (step,) = find_steps([100] * 12 + first + [200] * 11)
+    assert (step.earliest, step.latest) == places
+
+
+@pytest.mark.parametrize("gap", [1.06, 1.3, 40])
+def test_hops_between_two_levels_are_no_steps_and_hide_none(gap):
+    found, flat = [], []
+    for seed in range(20):
+        hops = np.where(np.random.default_rng(seed + 99).random(120) < 0.4, gap, 1)
+        steps = find_steps(noisy((100, 70), (104, 50), seed=seed) * hops)
+        found.append([(step.earliest <= 70 <= step.latest, round(step.change, 2)) for step in steps])
+        flat += find_steps(values := noisy((100, 120), seed=seed) * hops)
+        assert hop_size(values) == pytest.approx(gap - 1, rel=0.1)
+    assert (flat, found.count([(True, 0.04)]) >= 19) == ([], True)
+
+
+def test_noise_a_revert_and_a_coarse_timer_are_not_hops():
+    wave = np.round(50 + 2 * np.sin(np.arange(150) / 4))
+    assert [hop_size(values) for values in (noisy((100, 150)), noisy((100, 50), (120, 9), (100, 50)), wave)] == [
+        None
+    ] * 3
 
 
 def test_noiseless_counts_and_zero():

@@ -39,6 +39,9 @@ class Finding(NamedTuple):
     variance: float
     threshold: float
     job_id: int | None = None
+    before: float | None = None
+    after: float | None = None
+    """With `before`, the levels of an unpaired step."""
 
 
 _HEAD = attrgetter("head")
@@ -164,12 +167,14 @@ def unpaired_findings(positions: Sequence[int], values: Sequence[float]) -> list
     return [
         Finding(
             "unpaired",
-            base=positions[step.index - 1],
-            head=positions[step.index],
+            base=positions[step.earliest - 1],
+            head=positions[step.latest],
             shift=shift_of(step.change),
             # A level is a median, whose variance is π/2 times that of a mean.
             variance=point_variance * math.pi / 2 * (1 / (step.index - start) + 1 / (end - step.index)),
             threshold=DEFAULT_THRESHOLD,
+            before=step.before,
+            after=step.after,
         )
         for start, step, end in zip(bounds, steps, bounds[2:], strict=False)
     ]
@@ -178,6 +183,13 @@ def unpaired_findings(positions: Sequence[int], values: Sequence[float]) -> list
 def distance(one: int, other: int, positions: Sequence[int]) -> int:
     """How many points of the series lie between two positions."""
     return abs(bisect_left(positions, one) - bisect_left(positions, other))
+
+
+def _left_by_levels(step: Finding, later: Finding, left: float) -> float:
+    """Ratios do not add up across a level of zero, so there the levels say how much of a step remains."""
+    if step.before is None or step.after is None or later.after is None or min(step.before, step.after) > 0:
+        return left
+    return step.shift * (later.after - step.before) / (step.after - step.before)
 
 
 def undone(findings: Sequence[Finding], higher_is_better: bool) -> dict[int, int]:
@@ -191,6 +203,7 @@ def undone(findings: Sequence[Finding], higher_is_better: bool) -> dict[int, int
         for last in range(first + 1, len(findings)):
             left += findings[last].shift
             variance += findings[last].variance
+            left = _left_by_levels(step, findings[last], left)
             allowed = max(step.threshold, REMNANT * abs(step.shift), 2 * math.sqrt(variance))
             allowed = min(allowed, abs(step.shift) / 2)
             if left * math.copysign(1, step.shift) <= allowed:

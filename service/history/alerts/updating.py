@@ -173,7 +173,7 @@ def _store_alerts(line: _Line, series: Series, assessment: Assessment, alerts: l
             alert.commits = commits
         alert.kind, alert.base_position, alert.position = finding.kind, finding.base, finding.head
         alert.shift, alert.variance, alert.threshold = finding.shift, finding.variance, finding.threshold
-        alert.job_id = finding.job_id
+        alert.job_id, alert.before, alert.after = finding.job_id, finding.before, finding.after
         alert.ended = False
 
     # An alert that was ended by no step was refuted earlier, and says nothing about the level.
@@ -189,4 +189,13 @@ def _store_alerts(line: _Line, series: Series, assessment: Assessment, alerts: l
 
 
 def _finding(alert: Alert) -> Finding:
-    return Finding(alert.kind, alert.base_position, alert.position, alert.shift, alert.variance, alert.threshold)
+    return Finding(
+        alert.kind,
+        alert.base_position,
+        alert.position,
+        alert.shift,
+        alert.variance,
+        alert.threshold,
+        before=alert.before,
+        after=alert.after,
+    )

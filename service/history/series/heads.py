@@ -6,7 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 from kernwatch.service.history.alerts.detection import Finding, noise_of
-from kernwatch.service.history.series.index import fit
+from kernwatch.service.history.series.index import fit, shift_of
 from kernwatch.service.history.series.windows import Window
 from kernwatch.service.history.tables import Direction, PointStatus
 
@@ -26,19 +26,27 @@ class Head(NamedTuple):
     noise: float | None
 
 
+def _change(before: float, after: float) -> float | None:
+    """No share of zero is defined."""
+    return (after - before) / abs(before) if before else None if after else 0.0
+
+
 def head_of(window: Window, values: list[float], findings: Sequence[Finding], higher_is_better: bool) -> Head:
     recent = [reading.position for reading in window.readings[-RECENT - 1 :]]
     links = [link for link in window.links if link.head >= recent[0]]
+    flagged = [finding for finding in findings if finding.head > recent[0]]
+    unpaired = [finding for finding in flagged if finding.kind == "unpaired"]
     change = None
     if any(link.head > recent[0] for link in links):
         level, _ = fit(recent, links)[-1]
-        change = math.expm1(level)
+        change = math.expm1(level + sum(finding.shift for finding in unpaired))
+    elif unpaired:
+        # A step near either end leaves too few points there for a median.
+        change = _change(unpaired[0].before or 0, unpaired[-1].after or 0)
     elif len(shown := values[-RECENT - 1 :]) > 1:
         few = min(5, len(shown) // 2)
-        then = median(shown[:few])
-        change = median(shown[-few:]) / then - 1 if then > 0 else None
-    flagged = [finding for finding in findings if finding.head > recent[0]]
-    net = sum(finding.shift for finding in flagged)
+        change = _change(median(shown[:few]), median(shown[-few:]))
+    net = sum(finding.shift for finding in flagged) if change is None or not unpaired else shift_of(change)
     verdict: Direction | None = None
     if flagged and abs(net) > max(finding.threshold for finding in flagged):
         verdict = "slower" if (net > 0) != higher_is_better else "faster"
