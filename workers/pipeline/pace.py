@@ -16,7 +16,7 @@ _SHORTEST_S = {"cpu": 0.006, "gpu": 0.001}
 _FEWEST_SHORT_BLOCKS = 12  # enough to tell whether loads differ
 _MOST_SHORT_BLOCKS = 48
 _LONG_BLOCKS_IN_A_BUDGET = 64
-_CALLS_IN_ALL = 100  # of each side; if 4% of calls are slow, 98 times in 100 one of them is among these
+_CALLS_IN_ALL = 150  # of each side; if 4% of calls are slow, 998 times in 1,000 one of them is among these
 _CALLS_IN_A_ROW = 50
 
 

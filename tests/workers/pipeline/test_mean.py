@@ -48,7 +48,7 @@ def decide(rng, call_s, base, head, change=0.0):
 def test_a_quarter_more_time_in_a_few_calls_is_neither_same_nor_faster(call_s, slow, change):
     rng = np.random.default_rng(1)
     verdicts = Counter(decide(rng, call_s, never, slow, change).estimate.verdict for _ in range(20))
-    assert verdicts["same"] + verdicts["faster"] <= (slow is at_random)  # 100 calls can all be quick by chance
+    assert verdicts["same"] + verdicts["faster"] <= (slow is at_random)  # 150 calls can all be quick by chance
     assert call_s > 1e-3 or verdicts["slower"] >= 16
 
 
