@@ -1,16 +1,17 @@
-"""Durable calls as DBOS workflows. DBOS keeps their timers, retries them, and recovers them after a crash."""
+"""Durable calls as DBOS workflows. DBOS keeps their queue, limits and timers, and recovers them after a crash.
+
+`docs/architecture.md` says why the `calls` table, the growing pauses and the intervals are not DBOS's own.
+"""
 
 import logging
 import threading
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from uuid import uuid4
 
-from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, EnqueueOptions, SetWorkflowID
-from sqlalchemy import delete, select, update
+from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, EnqueueOptions
+from sqlalchemy import Update, delete, select, update
 from sqlalchemy.exc import NoResultFound
 
 from kernwatch.service.calls.durable import FUNCTIONS, Periodic, RetryLaterError, defer, durable
@@ -22,13 +23,14 @@ logger = logging.getLogger(__name__)
 
 # Pending workflows resume only under the version that started them. Keep it, and `run_call`'s steps, as they are.
 APPLICATION_VERSION = "1"
-TIMERS = "timers"
+QUEUE = "calls"
+# How late a timer may be, and how long a call may wait for a free turn when DBOS was not woken.
+POLL_S = 0.5
 MAX_RETRY_DELAY_S = 300
 MAX_TRIES = 300
 # For each function, so that a burst of one kind takes neither all database connections nor the others' turn.
 MAX_AT_ONCE = 4
-# DBOS gives each workflow a thread, without limit. Past this many of one function, new calls stay rows for now.
-MAX_IN_LINE = 50
+BATCH = 50
 FINISHED_KEPT = timedelta(minutes=10)
 
 
@@ -38,12 +40,7 @@ class _Host:
     replica_id: str
     periodic: dict[str, Periodic]
     running: set[str] = field(default_factory=set)
-    in_line: Counter[str] = field(default_factory=Counter)
-    """For each function, the calls that run or wait for their turn."""
     changed: threading.Condition = field(default_factory=threading.Condition)
-    turns: dict[str, threading.Semaphore] = field(
-        default_factory=lambda: defaultdict(lambda: threading.Semaphore(MAX_AT_ONCE))
-    )
 
 
 # DBOS is one per process, and finds workflows by name, so they cannot be handed the service.
@@ -77,12 +74,12 @@ def launch(service: Service, replica_id: str, periodic: Sequence[Periodic]) -> N
     try:
         DBOS(config=config)
         DBOS.launch()
-        DBOS.register_queue(TIMERS, polling_interval_sec=0.5)
+        DBOS.register_queue(QUEUE, partition_worker_concurrency=MAX_AT_ONCE, polling_interval_sec=POLL_S)
         driven = _driven_calls()
         with database.write() as session:
             # As after a restore, when DBOS knows none of them.
             for call_id in set(session.scalars(select(Call.id).where(Call.dispatched))) - driven:
-                session.execute(update(Call).where(Call.id == call_id).values(dispatched=False))
+                session.execute(_start_afresh(call_id))
             # Intervals may have changed with the settings.
             for each in periodic:
                 too_late = Call.due_at > now(each.interval_s(service.settings))
@@ -105,43 +102,39 @@ def shut_down(grace_s: float = 5) -> None:
 
 def dispatch(service: Service) -> None:
     """Hands new calls to DBOS. Two replicas may both do so: the call's id makes them one workflow."""
-    assert _host is not None
     while True:
-        with _host.changed:
-            crowded = [name for name, count in _host.in_line.items() if count >= MAX_IN_LINE]
         with service.database.read() as session:
-            waiting = select(Call.id, Call.due_at).where(~Call.dispatched, Call.name.not_in(crowded))
-            calls = session.execute(waiting.order_by(Call.due_at).limit(MAX_IN_LINE)).all()
+            calls = session.scalars(select(Call).where(~Call.dispatched).order_by(Call.due_at).limit(BATCH)).all()
         if not calls:
             return
-        for call_id, due_at in calls:
-            delay_s = (due_at - now()).total_seconds()
-            if delay_s > 0:
-                _start_later(call_id, 0, delay_s)
-            else:
-                with SetWorkflowID(f"{call_id}-0"):
-                    DBOS.start_workflow(run_call, call_id, 0)
+        for call in calls:
+            _enqueue(call.id, 0, call.name, (call.due_at - now()).total_seconds())
+        DBOS.wake_queue(QUEUE)
         with service.database.write() as session:
             session.execute(update(Call).where(Call.id.in_([call.id for call in calls])).values(dispatched=True))
 
 
-def _start_later(call_id: str, tries: int, delay_s: float) -> None:
+def _enqueue(call_id: str, tries: int, name: str, delay_s: float) -> None:
     options: EnqueueOptions = {
         "workflow_name": "run_call",
-        "queue_name": TIMERS,
+        "queue_name": QUEUE,
+        "queue_partition_key": name,
         "workflow_id": f"{call_id}-{tries}",
         "app_version": APPLICATION_VERSION,
-        "delay_seconds": delay_s,
     }
-    DBOS.enqueue_workflow_with_options(options, call_id, tries)
+    if delay_s > 0:
+        options["delay_seconds"] = delay_s
+    DBOS.enqueue_workflow_with_options(options, call_id, tries, name)
 
 
 @DBOS.workflow(name="run_call", max_recovery_attempts=None)
-def run_call(call_id: str, tries: int) -> None:
+def run_call(call_id: str, tries: int, name: str = "unnamed") -> None:
+    """The first release's pending workflows have no `name`."""
     delay_s = _try_call(call_id, tries)
     if delay_s is not None:
-        # A timer and not a sleep, so that a thousand calls waiting out an outage hold no threads.
-        _start_later(call_id, tries + 1, delay_s)
+        # A timer and not a sleep, so that calls waiting out an outage hold neither threads nor turns.
+        _enqueue(call_id, tries + 1, name, delay_s)
+    DBOS.wake_queue(QUEUE)
 
 
 @DBOS.step(name="try_call")
@@ -171,10 +164,7 @@ def _call(host: _Host, call_id: str, *, last_try: bool) -> None:
     if call is None:
         return
     try:
-        with _turn(host, call.name):
-            if host is not _host:
-                return
-            FUNCTIONS[call.name](service, *call.arguments)
+        FUNCTIONS[call.name](service, *call.arguments)
     except Exception as error:
         # A row that is gone, as with a deleted project, does not come back.
         if not (call.periodic or last_try or isinstance(error, NoResultFound)):
@@ -184,21 +174,6 @@ def _call(host: _Host, call_id: str, *, last_try: bool) -> None:
         session.execute(delete(Call).where(Call.id == call_id))
         if call.periodic and (periodic := host.periodic.get(call.name)):
             defer(service, session, periodic.function, delay_s=periodic.interval_s(service.settings), periodic=True)
-
-
-@contextmanager
-def _turn(host: _Host, name: str) -> Iterator[None]:
-    with host.changed:
-        host.in_line[name] += 1
-        turns = host.turns[name]
-    try:
-        with turns:
-            yield
-    finally:
-        with host.changed:
-            host.in_line[name] -= 1
-            if host.in_line[name] == MAX_IN_LINE // 2:
-                host.service.calls_waiting.set()
 
 
 def _driven_calls(unless_run_by: str | None = None) -> set[str]:
@@ -222,9 +197,12 @@ def revive(service: Service) -> None:
     call_ids -= _driven_calls(unless_run_by=_host.replica_id)
     for call_id in call_ids - _host.running:
         with service.database.write() as session:
-            session.execute(
-                update(Call).where(Call.id == call_id).values(id=uuid4().hex, dispatched=False, due_at=now())
-            )
+            session.execute(_start_afresh(call_id).values(due_at=now()))
+
+
+def _start_afresh(call_id: str) -> Update:
+    """Under a new id, since DBOS would not run a workflow twice."""
+    return update(Call).where(Call.id == call_id).values(id=uuid4().hex, dispatched=False)
 
 
 def recover(replica_ids: list[str]) -> None:

@@ -105,18 +105,17 @@ def test_a_call_is_retried_until_it_works_and_never_made_after_a_rollback(live):
     assert calls == ["tried"] * 3
 
 
-def test_a_backlog_of_one_function_takes_few_threads_and_lets_others_by(live, monkeypatch):
-    monkeypatch.setattr(workflows, "MAX_IN_LINE", 4)
+def test_a_backlog_of_one_function_takes_few_threads_and_lets_others_by(live):
     gate.clear()
     with live.service.database.write() as session:
-        for _ in range(60):
+        for _ in range(20):
             defer(live.service, session, held)
         defer(live.service, session, note, "behind them")
     wait_for(lambda: calls)
-    started = len(DBOS.list_workflows(status="PENDING"))
+    started = sum(each.queue_partition_key == "tests.held" for each in DBOS.list_workflows(status="PENDING"))
     gate.set()
     live.settle()
-    assert started < 60 and calls == ["behind them"] + ["held"] * 60
+    assert started <= workflows.MAX_AT_ONCE and calls == ["behind them"] + ["held"] * 20
 
 
 def test_a_call_whose_workflow_vanished_is_revived(live):
