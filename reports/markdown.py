@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from kernwatch.reports.markup import code, code_block, table_row
 from kernwatch.reports.models import Commit, Gap, Report, Result, Status, label
-from kernwatch.reports.outcome import by_importance, exit_code, headline
+from kernwatch.reports.outcome import by_importance, exit_code, headline, is_fixed
 from kernwatch.reports.units import format_bytes, format_change, format_interval, format_time
 
 # GitHub takes 65,536 characters. The rest is room for the marker that the comment is found by.
@@ -87,12 +87,12 @@ def _commits(report: Report) -> str:
     return f"Compared {head} with {_commit(report.base)}, interleaved on each device."
 
 
-def _kind(result: Result, paired: bool) -> str:
-    if result.failed or (paired and result.newly_failing):
+def _kind(report: Report, result: Result) -> str:
+    if result.failed or (report.base and result.newly_failing):
         return "failing"
     if result.status == "unsupported":
         return "unsupported"
-    if paired and result.recovered:
+    if is_fixed(report, result):
         return "fixed"
     return result.verdict or "uncompared"
 
@@ -102,7 +102,7 @@ def _sections(report: Report) -> list[_Section]:
     results = by_importance(report.results)
     kinds: dict[str, list[Result]] = defaultdict(list)
     for result in results:
-        kinds[_kind(result, paired)].append(result)
+        kinds[_kind(report, result)].append(result)
     sides = ("Before", "After") if paired else ("Baseline", "Variant")
 
     def table(

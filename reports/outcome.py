@@ -40,6 +40,11 @@ def exit_code(report: Report, strict: bool = False) -> int:
     return int(strict and (uncompared or unmeasured or any(result.undecided for result in results)))
 
 
+def is_fixed(report: Report, result: Result) -> bool:
+    """A variant that works where the baseline variant fails has mended nothing."""
+    return report.base is not None and result.recovered
+
+
 def summary_word(report: Report, result: Result) -> str:
     """What became of one result: its status unless that is `ok`, else its verdict, else why it has none."""
     if result.status and result.status != "ok":
@@ -48,7 +53,7 @@ def summary_word(report: Report, result: Result) -> str:
         return result.verdict.replace("_", " ")
     if report.base is None and result.base_status is None:
         return "baseline"
-    return "fixed" if report.base and result.recovered else "not compared"
+    return "fixed" if is_fixed(report, result) else "not compared"
 
 
 def headline(report: Report) -> str:
