@@ -11,6 +11,7 @@ from starlette.datastructures import Address
 from kernwatch.service.context import Service
 from kernwatch.service.errors import ForbiddenError, NotFoundError, UnauthorizedError
 from kernwatch.service.store.database import insert
+from kernwatch.service.store.locks import lock_rows
 from kernwatch.service.store.tables import Project, Role, Token, Worker, now
 
 _GRANTS: dict[Role, tuple[Role, ...]] = {
@@ -78,6 +79,7 @@ def revoke_token(session: Session, token_id: int) -> None:
     if token is None:
         raise NotFoundError(f"There is no token {token_id}.")
     token.revoked_at = token.revoked_at or now()
+    lock_rows(session, Worker, Worker.token_id == token_id)
     session.execute(update(Worker).where(Worker.token_id == token_id).values(stopped=True, online_until=now()))
 
 

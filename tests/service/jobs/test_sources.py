@@ -117,3 +117,12 @@ def test_a_repository_with_sha256_hashes(service, tmp_path, monkeypatch):
     project = project_of(repository)
     source = describe(service, project, head).head
     assert (len(source.commit), list(files(service, project, source))) == (64, ["scale/bench.py", "scale/scale.c"])
+
+
+def test_a_submodule_whose_fetch_was_cut_off_is_fetched_again(service, repository, library):
+    project = project_of(repository, ["third party/outer/docs"], [str(library.path)])
+    holder = service.mirror(project).submodule(str(library.path))
+    commit = library.git("cat-file", "commit", "HEAD") + "\n"
+    arrived = holder.git("hash-object", "-w", "-t", "commit", "--stdin", stdin=commit.encode())
+    assert arrived.decode().strip() == library.git("rev-parse", "HEAD")
+    assert files(service, project, describe(service, project).head) == {"third party/outer/docs/a.md": "a"}
