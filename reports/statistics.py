@@ -149,7 +149,7 @@ class SequentialTest:
             return True
         leeway = max(0, _MEAN_LEEWAY - abs(estimate.change))
         if last:
-            return against <= leeway
+            return against <= (leeway if estimate.verdict == "same" else 0)
         # What the mean has over the usual call may come from one slow call, and is then no surer than its own size.
         return not few_calls and against + 2 * max(error, abs(mean - math.log1p(estimate.change))) <= leeway
 
