@@ -5,6 +5,21 @@ branding:
   color: blue
 
 inputs:
+  suite:
+    description: The command of a benchmark program, such as `build/bench`. The repository then needs no `bench.py`.
+    default: ""
+  format:
+    description: The suite's format, one of `google-benchmark`, `nvbench`, `pytest-benchmark` and `wall`.
+    default: ""
+  pattern:
+    description: In place of a format, a regular expression with the groups `name`, `value` and `unit`.
+    default: ""
+  build:
+    description: The command that builds the suite in each commit.
+    default: ""
+  check:
+    description: A command that exits with 0 where the suite's code is right. Without it, results are unverified.
+    default: ""
   arguments:
     description: More arguments for `kernwatch compare`, separated by spaces, such as `--backend c --strict`.
     default: ""
@@ -52,6 +67,11 @@ runs:
       shell: bash
       env:
         ARGUMENTS: ${{ inputs.arguments }}
+        SUITE_suite: ${{ inputs.suite }}
+        SUITE_format: ${{ inputs.format }}
+        SUITE_pattern: ${{ inputs.pattern }}
+        SUITE_build: ${{ inputs.build }}
+        SUITE_check: ${{ inputs.check }}
         BASE: ${{ inputs.base || github.event.merge_group.base_sha }}
         BASE_BRANCH: ${{ github.event.pull_request.base.ref }}
         HEAD: ${{ github.event.pull_request.head.sha || github.sha }}
@@ -65,6 +85,11 @@ runs:
           exit 2
         fi
         read -r -a arguments <<< "${ARGUMENTS//$'\n'/ }"
+        for option in suite format pattern build check; do
+          name=SUITE_$option
+          value=${!name:-}
+          [ -z "$value" ] || arguments+=("--$option=${value%$'\n'}")
+        done
         report="$RUNNER_TEMP/kernwatch-report.json"
         status=0
         "$RUNNER_TEMP/kernwatch/bin/kernwatch" compare "$BASE" "$HEAD" --json "${arguments[@]}" > "$report" || status=$?

@@ -18,14 +18,15 @@ def doctor(
     ] = False,
 ) -> None:
     """List this host's devices, and how to fix a missing backend."""
-    from kernwatch.workers.backends import APT
+    from kernwatch.workers.backends import APT, traits
     from kernwatch.workers.devices.discovery import discover
     from kernwatch.workers.host.sandbox import Sandbox, SandboxUnavailable
 
     found = discover(backend_names(backend))
     for device in found.devices:
         typer.echo(f"{device.backend:8}ok       {device.name}")
-        for line in (device.driver, device.compiler, *(_calibration(device) if calibrate else ())):
+        probed = calibrate and traits(device.backend).way == "kernels"
+        for line in (device.driver, device.compiler, *(_calibration(device) if probed else ())):
             if line:
                 typer.echo(f"{'':17}{line}")
     for missing in found.unavailable:

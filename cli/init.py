@@ -9,9 +9,23 @@ import typer
 
 from kernwatch.cli.errors import refuse
 from kernwatch.cli.selection import BackendName, backend_names
+from kernwatch.reports.backends import Backend
 
 STARTER = Path(__file__).with_name("starter")
 _KERNEL = '\n\n@bench.kernel("'
+
+
+def _kernels(backends: list[Backend]) -> dict[str, str]:
+    start, *functions = (STARTER / "saxpy.py").read_text().split(_KERNEL)
+    bench = _KERNEL.join([start, *(text for text in functions if text.partition('"')[0] in backends)])
+    sources = re.findall(r'Kernel\(\s*"(.+?)"', bench)
+    return {"bench.py": bench} | {name: (STARTER / name).read_text() for name in sources}
+
+
+def _program(backends: list[Backend]) -> dict[str, str]:
+    if len(backends) > 1:
+        refuse("a benchmark is either a program or kernels, so --backend command goes with no other")
+    return {"bench.py": (STARTER / "suite.py").read_text(), "sums.c": (STARTER / "sums.c").read_text()}
 
 
 def init(
@@ -23,9 +37,7 @@ def init(
 ) -> None:
     """Write a working benchmark to start from."""
     backends = backend_names(backend) or ["c"]
-    start, *functions = (STARTER / "saxpy.py").read_text().split(_KERNEL)
-    texts = {"bench.py": _KERNEL.join([start, *(text for text in functions if text.partition('"')[0] in backends)])}
-    texts |= {name: (STARTER / name).read_text() for name in re.findall(r'Kernel\(\s*"(.+?)"', texts["bench.py"])}
+    texts = _program(backends) if "command" in backends else _kernels(backends)
     if taken := [name for name in texts if (folder / name).exists()]:
         refuse(f"{folder / taken[0]} exists already; choose another folder")
     try:
@@ -36,5 +48,5 @@ def init(
         refuse(f"cannot write {error.filename}: {error.strerror}")
     typer.echo(f"Wrote {', '.join(texts)} in {folder}. Next:\n")
     run = f"kernwatch run {shlex.quote(str(folder))}"
-    typer.echo(f"  {run:22}  # every variant against the first")
+    typer.echo(f"  {run:22}  # {'times each entry' if 'command' in backends else 'every variant against the first'}")
     typer.echo(f"  {'kernwatch compare HEAD':{len(run)}}  # after a commit, and an edit to the kernel")

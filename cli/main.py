@@ -9,6 +9,7 @@ import typer
 from kernwatch.cli.backup import backup, restore
 from kernwatch.cli.comment import comment
 from kernwatch.cli.demo import demo
+from kernwatch.cli.diff import diff
 from kernwatch.cli.doctor import doctor
 from kernwatch.cli.init import init
 from kernwatch.cli.jobs import job, submit
@@ -31,6 +32,7 @@ app.command(short_help="Watch a service judge a few commits to the bundled kerne
 app.command()(init)
 app.command()(run)
 app.command()(compare)
+app.command()(diff)
 app.command()(doctor)
 app.command()(comment)
 app.command()(serve)

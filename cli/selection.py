@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, cast
 from typer import Option
 
 from kernwatch.cli.errors import refuse
+from kernwatch.cli.suite import SuiteChoice
 from kernwatch.reports.backends import BACKENDS, Backend
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ def backend_names(backends: Backends) -> list[Backend]:
 
 
 @dataclass(frozen=True)
-class Selection:
+class Selection(SuiteChoice):
     backend: Backends = None
     device: Annotated[
         list[str] | None, Option(metavar="TEXT", help="Only devices whose name contains or matches this. Repeatable.")
@@ -44,7 +45,9 @@ class Selection:
     threshold: Annotated[
         float | None, Option(metavar="PERCENT", help="The smallest change that counts: the benchmark's own, or 1.")
     ] = None
-    timeout: Annotated[float, Option(metavar="SECONDS", help="For one launch of one kernel.")] = 30
+    timeout: Annotated[
+        float, Option(metavar="SECONDS", help="For one launch of a kernel, or one entry of a suite.")
+    ] = 30
     budget: Annotated[float, Option(metavar="SECONDS", help="Timing for one comparison.")] = 6
     measure_identical: Annotated[
         bool, Option("--measure-identical", help="Time identical code against itself too.")
@@ -66,6 +69,7 @@ class Selection:
                 timeout=self.timeout,
                 budget=self.budget,
                 measure_identical=self.measure_identical,
+                suite=self.suite_options(),
             )
         except ValidationError as error:
             problem = error.errors()[0]

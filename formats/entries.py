@@ -73,6 +73,11 @@ class Skipped:
     benchmark: str
     reason: str
 
+    @property
+    def in_error(self) -> bool:
+        """It was not left out on purpose. NVBench reports an exception as a skip."""
+        return self.reason.startswith(("failed", "skipped: Unexpected error"))
+
 
 Reader = Callable[[Path, ImportOptions], Iterator[Entry | Skipped]]
 

@@ -52,18 +52,18 @@ def read_entries(path: Path, format_name: str, options: ImportOptions) -> Iterat
 
 
 @lru_cache(maxsize=8192)
-def _fit_name(text: str) -> str:
+def fit_name(text: str) -> str:
     """Storable, and different for different names. C++ templates make long ones, which a digest keeps apart."""
     if len(text) > MAX_NAME:
         text = f"{text[: MAX_NAME - 13]}…{sha256(text.encode(errors='replace')).hexdigest()[:12]}"
     if _UNSTORABLE.search(text):
-        return _fit_name(_UNSTORABLE.sub(lambda found: ascii(found[0])[1:-1], text))
+        return fit_name(_UNSTORABLE.sub(lambda found: ascii(found[0])[1:-1], text))
     return normalize("NFC", _COLOUR.sub("", text)).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def _fit_value(value: Value) -> Value:
     if isinstance(value, str):
-        return _fit_name(value) if len(value) > MAX_NAME or _UNSTORABLE.search(value) else value
+        return fit_name(value) if len(value) > MAX_NAME or _UNSTORABLE.search(value) else value
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
@@ -72,7 +72,7 @@ def _fit_values(values: Mapping[str, Value]) -> Mapping[str, Value]:
 
 
 def _check(entry: Entry, options: ImportOptions) -> Entry | Skipped:
-    entry.benchmark = _fit_name(entry.benchmark.strip())
+    entry.benchmark = fit_name(entry.benchmark.strip())
     if not entry.benchmark:
         return Skipped(entry.place, "", "no benchmark is named")
     if max(len(entry.case), len(entry.variant)) > MAX_VALUES:
@@ -80,7 +80,7 @@ def _check(entry: Entry, options: ImportOptions) -> Entry | Skipped:
     if not math.isfinite(entry.value):
         return Skipped(entry.place, entry.benchmark, "no finite value")
 
-    unit = normalise(_fit_name(entry.unit))
+    unit = normalise(fit_name(entry.unit))
     if not unit.name:
         raise ValueError("the value has no unit; give one, such as ms or ops/s")
     timed = unit.name == TIME
@@ -94,19 +94,19 @@ def _check(entry: Entry, options: ImportOptions) -> Entry | Skipped:
     entry.value *= unit.scale
     if not abs(entry.value) + sum(map(abs, entry.samples)) < MAX_MAGNITUDE:
         raise ValueError(f"a value or sample is not a number under {MAX_MAGNITUDE:g}; correct it")
-    entry.unit = _fit_name(unit.name)
-    entry.metric = _fit_name(entry.metric) or ("time" if timed else "throughput" if unit.rate else "value")
+    entry.unit = fit_name(unit.name)
+    entry.metric = fit_name(entry.metric) or ("time" if timed else "throughput" if unit.rate else "value")
     stated = entry.better or (None if timed else options.better)
     entry.better, entry.guessed = stated or ("higher" if unit.rate else "lower"), stated is None
 
-    commit = _fit_name((entry.commit or options.commit or "").strip())
+    commit = fit_name((entry.commit or options.commit or "").strip())
     if not commit:
         raise ValueError("no commit is named; set the option commit to the one that was measured")
     entry.commit = commit.lower() if _SHA.fullmatch(commit) else commit
     entry.subject = entry.subject and clip(entry.subject, MAX_NAME)
-    entry.device = _fit_name(entry.device or options.device or "")
-    entry.former_device = entry.former_device and _fit_name(entry.former_device)
-    entry.driver, entry.compiler = _fit_name(entry.driver), _fit_name(entry.compiler)
-    entry.workload = _fit_name(entry.workload)
+    entry.device = fit_name(entry.device or options.device or "")
+    entry.former_device = entry.former_device and fit_name(entry.former_device)
+    entry.driver, entry.compiler = fit_name(entry.driver), fit_name(entry.compiler)
+    entry.workload = fit_name(entry.workload)
     entry.case, entry.variant = _fit_values(entry.case), _fit_values(entry.variant)
     return entry

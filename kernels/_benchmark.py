@@ -191,8 +191,9 @@ class Benchmark:
 
     def kernel(self, backend: str) -> Callable[[K], K]:
         """Decorates `(case, variant) -> Kernel`, a list of them to run in order, or None to skip the combination."""
-        if backend not in BACKENDS:
-            raise ValueError(f'write @bench.kernel("c"), with one of {", ".join(BACKENDS)}; not {backend!r}')
+        known = [name for name in BACKENDS if name != "command"]  # which a `Suite` stands for
+        if backend not in known:
+            raise ValueError(f'write @bench.kernel("c"), with one of {", ".join(known)}; not {backend!r}')
 
         def register(function: K) -> K:
             _require_first(self._kernels.get(backend), f"a kernel function for {backend}")

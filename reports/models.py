@@ -15,6 +15,8 @@ Verdict = Literal["slower", "faster", "same", "inconclusive", "added", "removed"
 
 FAILURES: frozenset[Status] = frozenset({"wrong", "build_failed", "crashed", "timed_out"})
 
+UNVERIFIED = "Unverified: no check showed that this code is right. Give the suite a check command."
+
 MAX_NAME = 200
 MAX_DIFF = 20_000
 MAX_SAMPLES = 10_000
@@ -115,6 +117,8 @@ class Result(Model):
     message: Message | None = None
     time_ns: Nanoseconds | None = None
     """Of one launch that nothing disturbed."""
+    verified: bool | None = None
+    """Head's outputs were checked and right: for a benchmark program, its `check` passed. Null where not recorded."""
 
     verdict: Verdict | None = None
     change: float | None = None
@@ -174,6 +178,11 @@ class Result(Model):
         return self.status == "ok" and self.base_status in FAILURES
 
     @property
+    def unverified(self) -> bool:
+        """It has a time, though nothing says that the code is right. A kernel never does."""
+        return self.status == "ok" and not self.verified and (self.verified is False or self.backend == "command")
+
+    @property
     def undecided(self) -> bool:
         return self.verdict in ("inconclusive", "workload_changed")
 
@@ -214,5 +223,7 @@ class Report(Model):
     gaps: list[Gap] = []
     notes: list[Message] = []
     """Reasons to read the whole report with care."""
+    paired: bool = True
+    """False for two result files that were set side by side, which `head` and `base` then name."""
     partial: bool = False
     """The command was interrupted, and these are its results so far."""

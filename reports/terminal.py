@@ -10,7 +10,7 @@ from rich.styled import Styled
 from rich.table import Table
 from rich.text import Text
 
-from kernwatch.reports.models import BuildCost, Commit, Report, Result, label
+from kernwatch.reports.models import UNVERIFIED, BuildCost, Commit, Report, Result, label
 from kernwatch.reports.outcome import headline, summary_word
 from kernwatch.reports.units import format_bytes, format_change, format_interval, format_time
 
@@ -84,32 +84,50 @@ def _remarks(result: Result) -> Iterator[str]:
     yield from result.notes
 
 
+def _variant(report: Report, result: Result) -> str:
+    variant = label(result.variant).replace(",", " ") or "default"
+    renamed = report.base and result.base_variant not in (None, result.variant)
+    return f"{variant} (was {label(result.base_variant or {}) or 'default'})" if renamed else variant
+
+
+def _entry(report: Report, result: Result) -> str:
+    """Of another harness, whose names are its own."""
+    if report.paired:
+        return str(result.case.get("entry", "the whole program"))
+    return " ".join(filter(None, [result.benchmark, label(result.case), label(result.variant), result.backend]))
+
+
 def _section(report: Report, results: list[Result], width: int) -> Iterator[RenderableType]:
     first, variants = results[0], report.base is None
     cold = ", cold cache" * (first.cache == "cold")
-    yield Text.assemble(plain(first.benchmark, "bold"), plain(f" on {first.backend}: {first.device}{cold}"))
+    if report.paired:
+        yield Text.assemble(plain(first.benchmark, "bold"), plain(f" on {first.backend}: {first.device}{cold}"))
+    elif first.device:
+        yield plain(f"{first.device}{cold}", "bold")
     rows = [_columns(result, variants) for result in results]
     names = _columns_that_fit(rows, width)
+    entries = first.backend == "command" or not report.paired
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    table.add_column("variant", overflow="fold")
+    table.add_column("entry" if entries else "variant", overflow="fold")
     table.add_column("verdict", no_wrap=True)
     for name in names:
         table.add_column(name, justify="right", no_wrap=True)
     remarks: dict[str, list[str]] = {}
     case = None
     for result, row in zip(results, rows, strict=True):
-        if result.case != case and result.case:
+        place = _entry(report, result) if entries else f"{label(result.case)} {label(result.variant)}".strip()
+        if result.case != case and result.case and not entries:
             table.add_row(plain(label(result.case).replace(",", " "), "italic"))
         case = result.case
-        variant = label(result.variant).replace(",", " ") or "default"
-        if not variants and result.base_variant not in (None, result.variant):
-            variant += f" (was {label(result.base_variant or {}) or 'default'})"
-        table.add_row(Padding(plain(variant), (0, 0, 0, 2)), _verdict(report, result), *(row[n] for n in names))
+        title = plain(place) if entries else Padding(plain(_variant(report, result)), (0, 0, 0, 2))
+        table.add_row(title, _verdict(report, result), *(row[column] for column in names))
         for remark in _remarks(result):
-            remarks.setdefault(remark, []).append(f"{label(result.case)} {label(result.variant)}".strip())
+            remarks.setdefault(remark, []).append(place)
     yield table
     for remark, places in remarks.items():
         yield _message(_first_of(places), remark)
+    if report.paired and any(result.unverified for result in results):
+        yield Styled(_message("", UNVERIFIED), "yellow")
     yield ""
 
 
@@ -142,7 +160,8 @@ def render(report: Report, width: int = 120, diffs: bool = False) -> RenderableT
         parts += [plain(f"base  {_commit(report.base)}\nhead  {_commit(report.head)}\n")]
 
     def section(result: Result) -> tuple[str, ...]:
-        return result.benchmark, result.backend or "", result.device, result.cache
+        benchmark = (result.benchmark, result.backend or "") if report.paired else ()
+        return *benchmark, result.device, result.cache
 
     for _, results in groupby(sorted(report.results, key=section), section):
         parts += _section(report, list(results), width)
@@ -153,6 +172,6 @@ def render(report: Report, width: int = 120, diffs: bool = False) -> RenderableT
         line = f"Not measured{f' ({where})' if where else ''}: {gap.reason}"
         parts.append(Styled(_message("", line), "red") if gap.error or gap.host else plain(line, "dim"))
     parts += [Styled(_message("", note), "yellow") for note in report.notes]
-    if any(result.verdict == "inconclusive" for result in report.results):
+    if report.paired and any(result.verdict == "inconclusive" for result in report.results):
         parts.append(Text("A larger --budget, or a quieter machine, may settle what is inconclusive.", "dim"))
     return Group(*parts, Text(headline(report), "bold"))

@@ -1,6 +1,7 @@
 """A whole report on this host, with no service: what `kernwatch run` and `kernwatch compare` do."""
 
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +19,7 @@ from kernwatch.workers.checkouts.lending import lend
 from kernwatch.workers.devices.ceilings import with_ceilings
 from kernwatch.workers.devices.discovery import discover
 from kernwatch.workers.pipeline.measure import Progress, measure
-from kernwatch.workers.task import BENCH_FILE, Folders, Options, find_benchmarks, names_device
+from kernwatch.workers.task import BENCH_FILE, Folders, Options, SuiteOptions, find_benchmarks, names_device
 
 
 class BadCall(Exception):
@@ -41,6 +42,8 @@ def run(path: Path, request: Request) -> Report:
     with suppress(git.GitError):
         root = git.top_level(path)
         folders = find_benchmarks(name for name in git.files(root, None) if (root / name).is_relative_to(path))
+    if request.options.suite:
+        folders = [Folders(head=str(path.relative_to(root)))]
     # Outside a repository, or in a folder that it ignores.
     folders = folders or find_benchmarks(str(file.relative_to(root)) for file in _bench_files(path))
     if not folders:
@@ -63,7 +66,10 @@ def compare(base_ref: str, head_ref: str | None, path: Path | None, bench_from: 
         def read(side: str, name: str) -> bytes:
             return git.read(root, (head if side == "head" else base).sha, name)
 
-        folders = find_benchmarks(benchmark_files(lender or head), benchmark_files(lender or base), read)
+        if request.options.suite:
+            folders = [_suite_folders(request.options.suite, root, path, lent=bool(lender))]
+        else:
+            folders = find_benchmarks(benchmark_files(lender or head), benchmark_files(lender or base), read)
         if not folders:
             raise BadCall(f"neither commit has a {BENCH_FILE} under {root / under}; `kernwatch init` writes one")
 
@@ -83,6 +89,18 @@ def compare(base_ref: str, head_ref: str | None, path: Path | None, bench_from: 
     except git.GitError as error:
         raise BadCall(str(error)) from None
     return report.model_copy(update={"head": head, "base": base, "gaps": gaps + report.gaps, "notes": notes})
+
+
+def _suite_folders(suite: SuiteOptions, root: Path, path: Path | None, lent: bool) -> Folders:
+    """Its commands run where they were typed, in each commit."""
+    if lent:
+        raise BadCall("--bench-from lends a bench.py, and --suite uses none")
+    venvs = "|".join(re.escape(str(file.parent)) for file in root.glob("*/pyvenv.cfg"))
+    for command in filter(None, (suite.command, suite.build, suite.check)):
+        if re.search(rf"{re.escape(str(root))}(?![\w.-])", re.sub(venvs, "", command)):
+            raise BadCall(f"{command!r} names the working tree, which would serve both commits; use relative paths")
+    folder = str(_inside(root, path or Path()))
+    return Folders(head=folder, base=folder)
 
 
 def _commits(root: Path, base_ref: str, head_ref: str | None) -> tuple[Commit, Commit, list[str]]:
@@ -129,7 +147,7 @@ def _bench_files(path: Path) -> Iterator[Path]:
 
 
 def _devices(request: Request) -> tuple[list[Device], list[Gap]]:
-    found = discover(request.backends)
+    found = discover(request.backends or (["command"] if request.options.suite else []))
     models: dict[tuple[Backend, str], Device] = {}
     for device in found.devices:
         if not request.devices or any(names_device(pattern, device.name) for pattern in request.devices):

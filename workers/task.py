@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import PurePosixPath
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from kernwatch.reports.models import Cache, Model, Name, Value
 from kernwatch.reports.unmatched import Unmatched, why_nothing
@@ -38,6 +38,29 @@ def names_device(pattern: str, name: str) -> bool:
     return pattern.lower() in name.lower() or fnmatchcase(name.lower(), pattern.lower())
 
 
+_Command = Annotated[str, Field(max_length=4000)]
+
+
+class SuiteOptions(Model):
+    """A benchmark program, as `Suite` takes it. Its commands are for `sh -c`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    command: _Command
+    format: Name | None = None
+    pattern: _Command | None = None
+    build: _Command | None = None
+    check: _Command | None = None
+    device: Literal["cpu", "gpu"] | None = None
+
+    @model_validator(mode="after")
+    def _as_in_a_bench_file(self) -> "SuiteOptions":
+        from kernwatch.kernels._suite import suite_from
+
+        suite_from(self.model_dump(exclude_none=True))
+        return self
+
+
 class Options(Model):
     """How to measure, and which part of the benchmarks."""
 
@@ -58,6 +81,8 @@ class Options(Model):
     budget: Annotated[float, Field(gt=0, le=3600)] = 6
     """Seconds of timing after which an open comparison is `inconclusive`."""
     measure_identical: bool = False
+    suite: SuiteOptions | None = None
+    """Is measured in place of any `bench.py`."""
 
     def why_nothing(self, found: Iterable[Unmatched]) -> str:
         return why_nothing({"benchmark": self.benchmarks, "case": self.cases, "variant": self.variants}, found)

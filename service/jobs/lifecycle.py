@@ -20,6 +20,7 @@ from kernwatch.service.jobs.sources import describe_sources
 from kernwatch.service.store.database import insert
 from kernwatch.service.store.locks import lock_job, lock_tasks_and_jobs
 from kernwatch.service.store.tables import OPEN, Attempt, GapRow, Job, LogRow, Project, Purpose, Role, State, Task, now
+from kernwatch.workers.task import Folders
 
 
 def submit_job(
@@ -45,6 +46,9 @@ def submit_job(
     mirror = service.mirror(project)
     commits = mirror.resolve_all(*filter(None, [request.head, request.base]))
     sources = describe_sources(service, project, *commits)
+    if request.options.suite:
+        at_the_root = Folders(head=".", base=sources.base and ".")
+        sources = sources.model_copy(update={"benchmarks": [at_the_root]})
     values = {
         "project_id": project.id,
         "purpose": purpose,

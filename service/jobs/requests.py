@@ -47,6 +47,8 @@ class Scope(StrictBody):
     def wants(self, device: Device) -> bool:
         if self.backends and device.backend not in self.backends:
             return False
+        if self.options.suite and device.backend != "command":
+            return False
         return not self.devices or any(names_device(pattern, device.name) for pattern in self.devices)
 
     def filters(self) -> dict[str, Sequence[str]]:

@@ -99,6 +99,11 @@ def files(root: Path, sha: str | None) -> list[str]:
     return [name for name in dict.fromkeys(names) if (root / name).is_file() or (root / name).is_symlink()]
 
 
+def working_files(root: Path) -> list[str]:
+    """With those of the submodules."""
+    return files(root, None) + [f"{name}/{file}" for name in _submodules(root) for file in working_files(root / name)]
+
+
 def read(root: Path, sha: str | None, name: str) -> bytes:
     if sha:
         return os.fsencode(_git(root, "cat-file", "blob", f"{sha}:{name}"))

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from kernwatch.reports.models import Ceilings, Device, Gap, Result
+from kernwatch.workers.backends import traits
 from kernwatch.workers.checkouts.checkout import Checkout
 from kernwatch.workers.pipeline.measure import measure
 from kernwatch.workers.settings import HostSettings
@@ -26,6 +27,8 @@ def with_known_ceilings(device: Device) -> Device:
 
 def with_ceilings(device: Device, again: bool = False) -> Device:
     """Measured once for each device and driver, then kept on the host, where `discover` finds them."""
+    if traits(device.backend).way != "kernels":  # the probes are kernels
+        return device
     if not again and (known := with_known_ceilings(device)).ceilings:
         return known
 

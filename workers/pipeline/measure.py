@@ -20,6 +20,7 @@ from kernwatch.workers.host.trouble import HostTrouble
 from kernwatch.workers.pipeline import matching
 from kernwatch.workers.pipeline.kernels.cases import measure_kernels
 from kernwatch.workers.pipeline.planning import BenchmarkError, Planner
+from kernwatch.workers.pipeline.programs.entries import measure_programs
 from kernwatch.workers.pipeline.results import to_result
 from kernwatch.workers.pipeline.timing import Method
 from kernwatch.workers.pipeline.work import Finding, Progress, Way, Work
@@ -35,7 +36,7 @@ __all__ = ["Progress", "Stopped", "measure"]
 DEFAULT_THRESHOLD_PERCENT = 1.0
 
 
-_WAYS: dict[str, Way] = {"kernels": measure_kernels}
+_WAYS: dict[str, Way] = {"kernels": measure_kernels, "programs": measure_programs}
 
 
 def measure(
@@ -120,7 +121,7 @@ class _Task:
         comparisons = sum(all(match) for _, cases in planned for _, matches in cases for match in matches)
         threshold, notes = self._threshold(base, head)
         method = Method(
-            cache=self._options.cache or plan.cache,
+            cache=plan.cache if plan.suite else self._options.cache or plan.cache,
             harmless_feedback=all(one.harmless_feedback for one in (head, base) if one),
             threshold=threshold / 100,
             share=share / max(comparisons, 1),
@@ -143,6 +144,7 @@ class _Task:
                 self._workspace,
                 self._locks,
                 cache,
+                self._options,
             )
             for event in self._stack.enter_context(closing(_WAYS[traits(device.backend).way](work))):
                 if isinstance(event, Finding):
@@ -150,7 +152,7 @@ class _Task:
                     event.notes += notes
                     yield to_result(event, work)
                 elif isinstance(event, Progress):
-                    yield Progress(event.text, done + event.done, total - len(cases) + event.total)
+                    yield dataclasses.replace(event, done=done + event.done, total=total - len(cases) + event.total)
                 else:
                     yield event
             done += len(cases)
@@ -175,6 +177,7 @@ class _Task:
             folder=folder,
             backends=backends,
             full=self._options.full,
+            suite=self._options.suite and self._options.suite.model_dump(exclude_none=True),
         )
         return self._stack.enter_context(closing(Planner(checkout, request, self._workspace)))
 
@@ -203,6 +206,7 @@ class _Task:
                 firsts = (plan.first_values if plan else {} for plan in (base, head))
                 matches = matching.across_commits(before, after, *firsts)
                 matches = [match for match in matches if (one := match[1] or match[0]) and wants(one.values)]
-            if matches and self._options.wants_case(case.values):
+            # A program's cases are its entries, which are filtered once it has been built.
+            if matches and (traits(backend).way == "programs" or self._options.wants_case(case.values)):
                 found.append((case, matches))
         return found

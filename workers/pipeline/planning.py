@@ -25,6 +25,7 @@ class Planner:
     def __init__(self, checkout: Checkout, request: m.Describe, workspace: Workspace) -> None:
         """Starts the child without waiting for it, so that several start side by side."""
         self.checkout, self._request, self._workspace = checkout, request, workspace
+        self.folder = request.folder
         self._child = self._start()
         self._plan: m.Plan | None = None
 

@@ -66,6 +66,7 @@ def to_result(finding: Finding, work: Work) -> Result:
         cache=method.cache,
         status=head.status if head else None,
         message=clip(head.message) if head and head.message else None,
+        verified=bool(head and head.ok and head.verified),
         threshold=method.threshold,
         base_status=base.status if base else None,
         base_message=clip(base.message) if base and base.message else None,

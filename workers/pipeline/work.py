@@ -12,6 +12,7 @@ from kernwatch.workers.pipeline.candidate import Candidate
 from kernwatch.workers.pipeline.matching import Match
 from kernwatch.workers.pipeline.planning import Planner
 from kernwatch.workers.pipeline.timing import Method, Timing
+from kernwatch.workers.task import Options
 from kernwatch.workers.wire.messages import PlannedCase
 
 
@@ -40,6 +41,7 @@ class Work:
     workspace: Workspace
     locks: Locks
     cache: Path
+    options: Options
 
     @property
     def across_commits(self) -> bool:

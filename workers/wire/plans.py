@@ -93,12 +93,25 @@ class PlannedCase(Record):
     operations: Annotated[float, Limits(ge=0, le=1e24)] | None
 
 
+class PlannedSuite(Record):
+    """A command that is a string is for `sh -c`."""
+
+    command: str | list[str]
+    format: str | None
+    pattern: str | None
+    build: Command | None
+    check: str | list[str] | None
+    device: Literal["cpu", "gpu"] | None
+
+
 class Describe(Record):
     root: str
     python_path: list[str]
     folder: str
     backends: list[Backend]
     full: bool
+    suite: dict[str, str] | None = None
+    """Stands in for the `bench.py`."""
 
 
 class Plan(Record):
@@ -110,6 +123,7 @@ class Plan(Record):
     """A fingerprint of the tolerances and the check function."""
     first_values: Values
     cases: dict[Backend, list[PlannedCase]]
+    suite: PlannedSuite | None = None
 
 
 class Subject(Record):

@@ -16,10 +16,12 @@ from types import ModuleType
 from typing import Any
 
 from kernwatch.kernels import Benchmark, Kernel, Parameters
+from kernwatch.kernels._suite import Suite, suite_from
 from kernwatch.reports.backends import Backend
 from kernwatch.reports.terms import clip, label
 from kernwatch.workers.children.planner.launches import describe_launch
 from kernwatch.workers.children.planner.problem import Problem, make_inputs, seed_global_generators
+from kernwatch.workers.children.planner.suites import plan_suite
 from kernwatch.workers.wire import plans as m
 from kernwatch.workers.wire.channel import Failed, serve
 from kernwatch.workers.wire.records import Values
@@ -39,7 +41,10 @@ class Planner:
         self._root = Path(request.root)
         self._file = self._root / request.folder / "bench.py"
         sys.path[:0] = [str(self._file.parent), *request.python_path, str(self._root)]
-        bench = self._bench = self._load()
+        bench = suite_from(request.suite) if request.suite else self._load()
+        if isinstance(bench, Suite):
+            return plan_suite(bench, self._root, self._file.parent)
+        self._bench = bench
         cases, variants = (bench._all_cases if request.full else bench._cases), bench._variants(request.full)
         if len(cases) * len(variants) > MAX_COMBINATIONS:
             raise ValueError(f"{len(cases)} cases of {len(variants)} variants are over the limit of {MAX_COMBINATIONS}")
@@ -88,7 +93,7 @@ class Planner:
         self._line = None
         return f"{os.path.relpath(file, self._root)}:{line or 1}: {text}"
 
-    def _load(self) -> Benchmark:
+    def _load(self) -> Benchmark | Suite:
         source = self._file.read_bytes()
         if source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise ValueError("it is saved as UTF-16, which Python cannot read: save it as UTF-8")
@@ -99,10 +104,12 @@ class Planner:
         module.__file__ = str(self._file)
         seed_global_generators()
         exec(compile(source, self._file, "exec", dont_inherit=True), vars(module))
-        found = {value for value in vars(module).values() if isinstance(value, Benchmark)}
+        found = {value for value in vars(module).values() if isinstance(value, Benchmark | Suite)}
         if len(found) != 1:
-            raise ValueError(f"a bench.py makes one Benchmark at its top level, and this one makes {len(found)}")
+            raise ValueError(f"a bench.py makes one Benchmark or Suite at its top level, and this makes {len(found)}")
         bench = found.pop()
+        if isinstance(bench, Suite):
+            return bench
         if bench._reference is None:
             raise ValueError("there is no @bench.reference function, so no kernel could be verified")
         if not bench._kernels:

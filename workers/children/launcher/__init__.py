@@ -1,0 +1,1 @@
+"""The child that builds a team's benchmark programs, runs them, and reads what they say."""

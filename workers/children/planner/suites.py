@@ -1,0 +1,40 @@
+"""Turns a `Suite` into plain data."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from kernwatch.kernels._kernel import Build, StrPath
+from kernwatch.kernels._suite import Suite
+from kernwatch.workers.wire.plans import Command, Plan, PlannedCase, PlannedSuite, PlannedVariant
+
+
+def _command(command: str | Sequence[StrPath]) -> str | list[str]:
+    return command if isinstance(command, str) else list(map(str, command))
+
+
+def describe_build(build: Build, root: Path, folder: Path) -> Command:
+    argv = ["sh", "-c", build.command] if isinstance(build.command, str) else list(map(str, build.command))
+    return Command(argv=argv, folder=str(folder.relative_to(root)), inputs=[], timeout=build.timeout)
+
+
+def plan_suite(suite: Suite, root: Path, folder: Path) -> Plan:
+    """It has one case, which stands for the entries: those are known only once it is built."""
+    nvbench = suite.format == "nvbench"
+    whole = PlannedCase(values={}, variants=[PlannedVariant(values={}, launches=[])], bytes=None, operations=None)
+    return Plan(
+        name=suite.name,
+        threshold=suite.threshold,
+        cache="cold" if nvbench else "warm",
+        harmless_feedback=True,
+        check="",
+        first_values={},
+        cases={"command": [whole]},
+        suite=PlannedSuite(
+            command=_command(suite.command),
+            format=suite.format,
+            pattern=suite.pattern,
+            build=suite.build and describe_build(suite.build, root, folder),
+            check=(suite.check and _command(suite.check)) or None,
+            device=suite.device or ("gpu" if nvbench else None),
+        ),
+    )

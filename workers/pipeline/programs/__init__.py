@@ -1,0 +1,1 @@
+"""Whole programs: both commits are built in kept folders, and their runs take turns."""

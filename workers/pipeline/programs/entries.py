@@ -1,0 +1,159 @@
+"""Takes a suite through build, check and time, and decides what each entry's comparison means."""
+
+import dataclasses
+import re
+from collections import Counter
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from pathlib import Path
+
+from kernwatch.formats.units import normalise
+from kernwatch.reports.models import Gap
+from kernwatch.reports.units import format_time
+from kernwatch.workers.pipeline.planning import Planner
+from kernwatch.workers.pipeline.programs.folders import kept_folder, own_folder
+from kernwatch.workers.pipeline.programs.program import Entry, Launcher, Program
+from kernwatch.workers.pipeline.programs.source import Entries, ProgramSource
+from kernwatch.workers.pipeline.timing import Sampler, Timing
+from kernwatch.workers.pipeline.work import Finding, Progress, Work
+from kernwatch.workers.wire.plans import PlannedCase
+from kernwatch.workers.wire.programs import Site
+
+_NAMESAKE = re.compile(r" #\d+$")
+
+
+def measure_programs(work: Work) -> Generator[Finding | Gap | Progress, None, None]:
+    ((_, ((old, new),)),) = work.cases
+    # The two names are equally long, since the length of a path moves the stack.
+    planners = {"base": old and work.base, "head": new and work.head}
+    sides = {side: planner for side, planner in planners.items() if planner}
+    last = list(sides.values())[-1]
+    suite = last.plan().suite
+    assert suite is not None
+    if suite.device not in (None, work.device.kind):
+        return
+    with kept_folder(work.cache, f"{last.checkout.name} {last.folder}") as kept:
+        compiler_cache = work.workspace.sandbox and own_folder(work.cache.resolve() / "ccache")
+        writable = [kept, *filter(None, [compiler_cache]), *(planner.checkout.root for planner in sides.values())]
+        with closing(Launcher(work.workspace, writable, work.device.kind == "gpu")) as launcher:
+            programs = {
+                side: Program(_site(planner, kept / side, compiler_cache, work), launcher)
+                for side, planner in sides.items()
+            }
+            for side, program in programs.items():
+                yield from _prepare(side, program, work)
+            opened = "gpu" if any(program.opened_gpu for program in programs.values()) else "cpu"
+            if work.device.kind == (suite.device or opened):
+                yield from _measure(programs.get("base"), programs.get("head"), work)
+
+
+def _site(planner: Planner, kept: Path, compiler_cache: Path | None, work: Work) -> Site:
+    suite, checkout = planner.plan().suite, planner.checkout
+    assert suite is not None
+    as_it_is = not (work.across_commits or suite.build)  # the user's own build, which stands for no commit
+    return Site(
+        suite=suite,
+        checkout=str(checkout.root),
+        root=str(checkout.root if as_it_is else kept),
+        folder=planner.folder,
+        python_path=list(checkout.python_path),
+        hardware=work.device.hardware,
+        compiler_cache=compiler_cache and str(compiler_cache),
+        timeout_s=work.method.timeout_s,
+    )
+
+
+def _prepare(side: str, program: Program, work: Work) -> Iterator[Progress]:
+    suite = program.site.suite
+    if suite.build:
+        yield Progress(f"{work.benchmark}: building {side}", 0, 1)
+    with work.locks.working():
+        made = program.make()
+    if made is None:
+        return
+    if suite.build:
+        how = "from nothing" if made.clean else "on top of the last build"
+        yield Progress(f"{work.benchmark}: built {side} {how} in {format_time(made.seconds * 1e9)}", 0, 1)
+    with work.locks.verifying(work.device.hardware):
+        if suite.check:
+            program.check()
+        program.survey(lambda name: work.options.wants_case({"entry": name}))
+
+
+def _measure(base: Program | None, head: Program | None, work: Work) -> Iterator[Finding | Progress]:
+    if base and work.laid and base.failure and not base.listed:  # it was lent the benchmark, and cannot run it
+        base = None
+    programs = [program for program in (head, base) if program]
+    # The listing of a program that was not run may hold lines that are no entries.
+    working = [program for program in programs if not program.failure]
+    names = list(dict.fromkeys(name for program in working or programs for name in program.listed))
+    if not names and not working:
+        names = [""]  # one result for the whole program
+    pairs = {name: (base and base.entry(name), head and head.entry(name)) for name in names}
+
+    comparable = [(old, new) for old, new in pairs.values() if old and new and old.ok and new.ok]
+    timings: dict[Entries, Timing] = {}
+    yield from _time(list(comparable), work, timings)
+    alone = [(new,) for old, new in pairs.values() if new and new.ok and (old, new) not in timings]
+    yield from _time(list(alone), work, timings)
+
+    namesakes = [Counter(_NAMESAKE.sub("", name) for name in program.listed) for program in programs]
+    for name, (old, new) in pairs.items():
+        timing = new and ((old and timings.get((old, new))) or timings.get((new,)))
+        finding = Finding(_case(name, new), {}, new, old if new else None, timing or None)
+        if new is None:
+            finding.verdict = "removed"
+        elif old is None and work.across_commits:
+            finding.verdict = "added"
+        elif old and timing and timing.estimate:
+            _qualify(finding, old, new, len({counts[_NAMESAKE.sub("", name)] for counts in namesakes}) > 1, work)
+        if new and timing and normalise(new.unit).rate:
+            finding.notes.append(_rate(new.unit, timing))
+        yield finding
+
+
+def _time(wanted: list[Entries], work: Work, timings: dict[Entries, Timing]) -> Iterator[Progress]:
+    if not wanted:
+        return
+    method = dataclasses.replace(work.method, share=work.method.share / len(wanted))
+    shown = 0
+    with work.locks.timing(work.device.hardware):
+        sampler = Sampler(ProgramSource(work.device), method, wanted)
+        for _ in sampler.rounds():
+            if 0 < sampler.undecided != shown:
+                shown = sampler.undecided
+                yield Progress(f"{work.benchmark}: timing on {work.device.name}", len(wanted) - shown, len(wanted))
+    timings |= sampler.timings
+
+
+def _case(name: str, entry: Entry | None) -> PlannedCase:
+    """A rate's times are for one of its units, which makes the report's own rate the program's."""
+    moved, operations = (1e9 if entry and entry.unit == unit else None for unit in ("GB/s", "GFLOP/s"))
+    return PlannedCase(values={"entry": name} if name else {}, variants=[], bytes=moved, operations=operations)
+
+
+def _qualify(finding: Finding, base: Entry, head: Entry, namesakes_changed: bool, work: Work) -> None:
+    timing = finding.timing
+    assert timing and timing.estimate
+    step = timing.blocks[-1].tick_ns / timing.time_ns
+    if base.unit != head.unit:
+        finding.verdict = "workload_changed"
+        finding.notes.append(f"its unit changed from {base.unit} to {head.unit}")
+    elif namesakes_changed:
+        finding.verdict = "workload_changed"
+        finding.notes.append("the commits have different numbers of entries of this name, so they cannot be matched")
+    elif timing.estimate.verdict == "same" and step > work.method.threshold:
+        finding.verdict = "inconclusive"
+        finding.notes.append(f"the program prints too few digits to show a change under {step:.1%}")
+    if _spelling(base.program.site) != _spelling(head.program.site):
+        finding.notes.append("the suite's command differs between the commits")
+
+
+def _spelling(site: Site) -> str:
+    return str(site.suite.command).replace(site.checkout, "")
+
+
+def _rate(unit: str, timing: Timing) -> str:
+    rate = 1e9 / timing.time_ns
+    before = f", from {rate * (1 + timing.estimate.change):.4g}" if timing.estimate else ""
+    return f"{rate:.4g} {unit}{before}. Higher is better, so times and changes are those of its inverse"

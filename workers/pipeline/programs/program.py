@@ -1,0 +1,127 @@
+"""The pipeline's handle on one commit's program, and on each of its entries."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from kernwatch.reports.models import Model, clip
+from kernwatch.workers.backends.command.harness import FIRST_EFFORT
+from kernwatch.workers.host.child import Child, ChildFailed, Workspace
+from kernwatch.workers.host.trouble import rule_out_the_host
+from kernwatch.workers.pipeline.candidate import Candidate
+from kernwatch.workers.wire import programs as m
+from kernwatch.workers.wire.channel import Failed, Said
+from kernwatch.workers.wire.plans import Done
+
+Answer = TypeVar("Answer", bound=Said)
+
+MOST_IN_A_RUN = 64
+# The launcher keeps each command's own limit. These are for what it does between commands.
+_COPYING_S = 1800
+_READING_S = 60
+
+
+class Launcher:
+    """The process that starts both sides' programs, so that they get the same environment."""
+
+    def __init__(self, workspace: Workspace, writable: Sequence[Path], gpu: bool) -> None:
+        self.workspace = workspace
+        self._start = lambda: Child("kernwatch.workers.children.launcher", workspace, writable, gpu=gpu)
+        self._child = self._start()
+
+    def ask(self, request: Model, answer: type[Answer], timeout: float = _READING_S) -> Answer:
+        if not self._child.alive:
+            self._child = self._start()
+        return self._child.ask(request, answer, timeout)
+
+    def close(self) -> None:
+        self._child.close()
+
+
+@dataclass(kw_only=True, eq=False)
+class Entry(Candidate):
+    program: "Program"
+    name: str
+    unit: str = "ns"
+    time_ns: float = 0
+    """From its first run, for sizing the later ones."""
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def notes(self) -> list[str]:
+        return self.remarks
+
+
+class Program:
+    def __init__(self, site: m.Site, launcher: Launcher) -> None:
+        self.site, self._launcher = site, launcher
+        self.failure: Failed | None = None
+        """Of the whole program, which all its entries then share."""
+        self.listed: dict[str, m.Reading] = {}
+        self.verified = self.opened_gpu = False
+        self.selectable, self.counts_samples = True, False
+        self.start_s = 0.0
+        """About what a run costs before its first entry."""
+
+    def make(self) -> m.Made | None:
+        try:
+            return self._launcher.ask(m.Make(site=self.site), m.Made, _COPYING_S)
+        except ChildFailed as error:
+            self.failure = Failed("build_failed", str(error))
+        return None
+
+    def check(self) -> None:
+        try:
+            self._launcher.ask(m.RunCheck(site=self.site), Done)
+            self.verified = True
+        except ChildFailed as error:
+            self.failure = Failed("wrong", str(error))
+
+    def survey(self, wants: Callable[[str], bool]) -> None:
+        """Lists the entries, and runs the wanted ones once, which finds those that fail and warms the file cache."""
+        try:
+            listing = self._launcher.ask(m.ListEntries(site=self.site), m.Readings)
+        except ChildFailed as error:
+            self.failure = self.failure or error
+            return
+        self.selectable, self.counts_samples = listing.selectable, listing.counts_samples
+        self.start_s, self.opened_gpu = listing.seconds, listing.opened_gpu
+        self.listed = {name: reading for name, reading in listing.entries.items() if wants(name)}
+        unrun = [name for name, reading in self.listed.items() if reading == m.Reading() and not self.failure]
+        for start in range(0, len(unrun), MOST_IN_A_RUN):
+            names = unrun[start : start + MOST_IN_A_RUN]
+            found = self.run(names, FIRST_EFFORT, watch_for_gpu=True)
+            for name in names:
+                if name in found:
+                    self.listed[name] = found[name]
+                else:  # a test that times nothing, or a line of the program's own in the listing
+                    del self.listed[name]
+        if not self.failure and not self.listed and (unrun or not listing.entries):
+            self.failure = Failed("crashed", "it has no benchmarks; check its format, and any filter in its command")
+
+    def run(self, names: list[str], effort: m.Effort, watch_for_gpu: bool = False) -> dict[str, m.Reading]:
+        request = m.RunEntries(site=self.site, names=names, effort=effort, watch_for_gpu=watch_for_gpu)
+        try:
+            answer = self._launcher.ask(request, m.Readings)
+        except ChildFailed as error:
+            return dict.fromkeys(names, m.Reading(status=error.status, message=clip(str(error))))
+        self.opened_gpu |= answer.opened_gpu
+        if any(reading.status == "crashed" for reading in answer.entries.values()):
+            rule_out_the_host("", self._launcher.workspace.scratch)  # what one entry printed must not end the rest
+        return answer.entries
+
+    def entry(self, name: str) -> Entry | None:
+        """None where the program is known not to have it."""
+        common = Entry(program=self, name=name, variant={}, verified=self.verified, check=str(self.site.suite.check))
+        if self.listed and name not in self.listed:
+            return None
+        if self.failure:
+            common.status, common.message = self.failure.status, str(self.failure)
+            return common
+        if (reading := self.listed.get(name)) is None:
+            return None
+        common.status, common.message, common.unit = reading.status, reading.message, reading.unit
+        common.time_ns = min(reading.times_ns, default=0)
+        common.remarks += filter(None, [reading.note])
+        return common
