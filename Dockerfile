@@ -6,7 +6,6 @@ ENV PATH=/opt/kernwatch/bin:$PATH
 ENTRYPOINT ["kernwatch"]
 
 FROM base AS build
-RUN apt-get update && apt-get install -y --no-install-recommends g++ make git libvulkan-dev libfmt-dev glslang-tools
 WORKDIR /src
 COPY pyproject.toml constraints.txt ./
 RUN pip install --no-cache-dir -c constraints.txt uv && uv venv /opt/kernwatch
@@ -23,7 +22,7 @@ RUN uv pip install -c constraints.txt ".[$EXTRAS]"
 FROM base AS worker
 RUN apt-get update && apt-get install -y --no-install-recommends \
         bubblewrap gcc g++ make binutils strace pocl-opencl-icd ocl-icd-libopencl1 \
-        mesa-vulkan-drivers glslang-tools spirv-tools libfmt9 libegl1 libxext6 \
+        mesa-vulkan-drivers glslang-tools glslc spirv-tools libegl1 libxext6 \
     && rm -rf /var/lib/apt/lists/*
 # NVIDIA's container runtime brings this library, but not the file that names it.
 RUN echo libnvidia-opencl.so.1 > /etc/OpenCL/vendors/nvidia.icd

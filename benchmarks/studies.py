@@ -34,12 +34,33 @@ class Study:
     runs: list[list[str]]
     """Variant filters. In each run, every variant is paired with the first."""
     build_cost: bool = False
+    images_of: str | None = None
+    """The benchmark whose forms with images it compares, on the backends that have them."""
 
 
 STUDIES = {
-    "quantized_linear": Study(["m=6"], ["m=4", "m=1024"], [["rows=4"], ["rows=2"], ["rows=1"]], build_cost=True),
+    "quantized_linear": Study(
+        ["m=6"], ["m=4", "m=1024"], [[f"rows={rows},storage=buffer"] for rows in (4, 2, 1)], build_cost=True
+    ),
+    "textures": Study(
+        ["m=6"],
+        ["m=4", "m=1024"],
+        [["rows=4,unroll=True,tile=vec4"], ["rows=4,storage=texture"]],
+        images_of="quantized_linear",
+    ),
     "shared_matrix": Study(["groups=64"], ["groups=2048"], [["align=*"]]),
-    "depthwise_conv": Study(["size=16"], ["size=56"], [["offsets=signed", "unroll=always"]], build_cost=True),
+    "depthwise_conv": Study(
+        ["size=16"], ["size=56"], [["offsets=signed,weights=buffer", "unroll=always,weights=buffer"]], build_cost=True
+    ),
+    "image_weights": Study(
+        ["size=16,filter=3", "size=16,filter=7"],
+        ["size=56,filter=3", "size=56,filter=7"],
+        [
+            ["offsets=signed,unroll=always"],
+            [f"offsets=signed,weights=image,unroll={one}" for one in ("always", "up_to_5")],
+        ],
+        images_of="depthwise_conv",
+    ),
     "microkernel": Study(
         ["m=128", "m=64"],
         ["m=2048", "m=1024"],
@@ -55,6 +76,7 @@ def run_studies(args):
     gaps = [Gap(backend=missing.backend, reason=missing.reason) for missing in found.unavailable]
     bundled = Checkout(Path(kernwatch.kernels.__file__).parent)
     runs = [(name, d, run) for name in args.study or STUDIES for d in devices for run in STUDIES[name].runs]
+    runs = [run for run in runs if run[1].backend in ("opencl", "vulkan") or not STUDIES[run[0]].images_of]
     results, started = [], time.monotonic()
     for name, device, variants in runs:
         on_cpu = device.kind == "cpu"
@@ -65,8 +87,9 @@ def run_studies(args):
             budget=args.budget or (2 if on_cpu else 1),
             measure_identical=True,  # They are the controls.
         )
-        events = list(measure(Folders(head=name), bundled, None, [device], options, share=1 / len(runs)))
-        results += [event for event in events if isinstance(event, Result)]
+        folders = Folders(head=STUDIES[name].images_of or name)
+        events = list(measure(folders, bundled, None, [device], options, share=1 / len(runs)))
+        results += [event.model_copy(update={"benchmark": name}) for event in events if isinstance(event, Result)]
         gaps += [event for event in events if isinstance(event, Gap)]
         # Saved after every run, so that one cut short keeps what it has.
         args.report.write_text(Report(results=results, devices=devices, gaps=gaps).model_dump_json())

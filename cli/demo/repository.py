@@ -31,7 +31,7 @@ FIRST = Change(
     [
         ("quantized_linear/bench.py", "GROUP_SIZE = 64\n", "GROUP_SIZE = 64\nROWS = 4\n"),
         ("quantized_linear/bench.py", '        "rows": [4],\n', ""),
-        ("quantized_linear/bench.py", '    full_axes={"rows": [2, 1]},\n', ""),
+        ("quantized_linear/bench.py", '"rows": [2, 1], ', ""),
         ("quantized_linear/bench.py", "variant.rows", "ROWS"),
         ("quantized_linear/bench.py", '"m": 6', '"m": 8'),
         ("depthwise_conv/bench.py", "GROUP_SIZE = (16, 4, 1)\n", 'GROUP_SIZE = (16, 4, 1)\nUNROLL = "always"\n'),

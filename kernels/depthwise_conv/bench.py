@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from kernwatch.kernels import Benchmark, Buffer, Kernel
+from kernwatch.kernels import Benchmark, Buffer, Image, Kernel
 
 GROUP_SIZE = (16, 4, 1)
 X_ZERO, W_ZERO, OUT_ZERO = 121, 131, 117
@@ -28,9 +28,10 @@ bench = Benchmark(
     axes={
         "unroll": ["always", "up_to_5", "never"],  # see rows.h
         "offsets": ["signed"],  # the type of the terms of the store's offset
+        "weights": ["buffer"],  # only OpenCL and Vulkan have images
     },
     full_cases=[{"filter": n, **SMALL} for n in (3, 5, 9)] + [{"filter": n, **LARGE} for n in (3, 5, 7, 9)],
-    full_axes={"offsets": ["unsigned"]},
+    full_axes={"offsets": ["unsigned"], "weights": ["image"]},
     bytes=lambda case: 2 * outputs(case) + (case.filter**2 + 4) * case.channels,
     operations=lambda case: 2 * case.filter**2 * outputs(case),
 )
@@ -65,6 +66,7 @@ def reference(case, inputs):
 
 def launch(case, variant, source, **options):
     grid = (case.channels // 4, case.size // 2, case.size * case.batch)
+    image = Image("w", pack=lambda w: w.reshape(case.filter**2, case.channels // 4, 4))  # a row for each tap
     return Kernel(
         source,
         include=["."],
@@ -81,8 +83,9 @@ def launch(case, variant, source, **options):
             "PASTE_ROWS": int(variant.unroll == "always" or (variant.unroll == "up_to_5" and case.filter <= 5)),
             "KEEP_LOOP": int(variant.unroll == "never"),
             "OFFSET": "int" if variant.offsets == "signed" else "uint",
+            "IMAGE_WEIGHTS": int(variant.weights == "image"),
         },
-        args=[Buffer("x"), Buffer("w"), Buffer("bias"), Buffer("out")],
+        args=[Buffer("x"), image if variant.weights == "image" else Buffer("w"), Buffer("bias"), Buffer("out")],
         groups=[math.ceil(items / size) for items, size in zip(grid, GROUP_SIZE, strict=True)],
         **options,
     )
@@ -90,6 +93,8 @@ def launch(case, variant, source, **options):
 
 @bench.kernel("c")
 def c(case, variant):
+    if variant.weights == "image":
+        return None
     return launch(case, variant, "conv.c", entry="conv")
 
 
@@ -105,4 +110,6 @@ def vulkan(case, variant):
 
 @bench.kernel("cuda")
 def cuda(case, variant):
+    if variant.weights == "image":
+        return None
     return launch(case, variant, "conv.cu", entry="conv", group_size=GROUP_SIZE)

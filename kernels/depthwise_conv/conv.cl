@@ -1,6 +1,14 @@
 #define NO_UNROLL _Pragma("unroll 1")
 #include "rows.h"
 
+#if IMAGE_WEIGHTS
+#define WEIGHTS __read_only image2d_t w
+#define W(tap, channel) read_imageui(w, (int2)(channel, tap))
+#else
+#define WEIGHTS __global const uchar4 *w
+#define W(tap, channel) w[(tap) * (CHANNELS / 4) + channel]
+#endif
+
 // Four channels less their zero point. Padding reads as the zero point, and so gives 0.
 int4 load_input(__global const uchar4 *image, int y, int x) {
     if (y < 0 || y >= SIZE || x < 0 || x >= SIZE) return (int4)(0);
@@ -20,14 +28,13 @@ uchar requantise(int sum) {
         tile[i] = load_input(image, y + ky - FILTER / 2, x + i - FILTER / 2);                       \
     }                                                                                               \
     _Pragma("unroll") for (int kx = 0; kx < FILTER; kx++) {                                         \
-        const int4 weight = convert_int4(w[(ky * FILTER + kx) * (CHANNELS / 4) + channel]) - W_ZERO; \
+        const int4 weight = convert_int4(W(ky * FILTER + kx, channel)) - W_ZERO;                    \
         sums[0] += tile[kx] * weight;                                                               \
         sums[1] += tile[kx + 1] * weight;                                                           \
     }                                                                                               \
 }
 
-__kernel void conv(__global const uchar4 *input, __global const uchar4 *w, __global const int4 *bias,
-                   __global uchar4 *out) {
+__kernel void conv(__global const uchar4 *input, WEIGHTS, __global const int4 *bias, __global uchar4 *out) {
     const int channel = get_global_id(0), x = 2 * get_global_id(1);
     const int y = (int)get_global_id(2) % SIZE, batch = (int)get_global_id(2) / SIZE;
     if (channel >= CHANNELS / 4 || x >= SIZE) return;

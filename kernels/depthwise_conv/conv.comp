@@ -8,7 +8,13 @@
 // Each uint holds four 8-bit channels.
 layout(local_size_x = 16, local_size_y = 4) in;
 layout(binding = 0) readonly buffer Input { uint pixels[]; };
-layout(binding = 1) readonly buffer W { uint w[]; };
+#if IMAGE_WEIGHTS
+layout(binding = 1) uniform usampler2D w;
+#define W(tap, channel) ivec4(texelFetch(w, ivec2(channel, tap), 0))
+#else
+layout(binding = 1) readonly buffer Weights { uint w[]; };
+#define W(tap, channel) widen(w[(tap) * (CHANNELS / 4) + channel])
+#endif
 layout(binding = 2) readonly buffer Bias { ivec4 bias[]; };
 layout(binding = 3) writeonly buffer Out { uint result[]; };
 
@@ -42,7 +48,7 @@ uint requantise(ivec4 sums) {
         tile[i] = load_input(image, y + ky - FILTER / 2, x + i - FILTER / 2);                  \
     }                                                                                          \
     [[unroll]] for (int kx = 0; kx < FILTER; kx++) {                                           \
-        const ivec4 weight = widen(w[(ky * FILTER + kx) * (CHANNELS / 4) + channel]) - W_ZERO; \
+        const ivec4 weight = W(ky * FILTER + kx, channel) - W_ZERO;                            \
         sums[0] += tile[kx] * weight;                                                          \
         sums[1] += tile[kx + 1] * weight;                                                      \
     }                                                                                          \

@@ -40,8 +40,8 @@ def test_the_default_subset_verifies(tmp_path, backend, name):
 @pytest.mark.parametrize(
     ("name", "case", "variant"),
     [
-        ("quantized_linear", "m=6", "unroll=False,tile=scalar,rows=1"),
-        ("depthwise_conv", "filter=3,size=16", "unroll=up_to_5,offsets=unsigned"),
+        ("quantized_linear", "m=6", "unroll=False,tile=scalar,rows=1,storage=buffer"),
+        ("depthwise_conv", "filter=3,size=16", "unroll=up_to_5,offsets=unsigned,weights=buffer"),
         ("microkernel", "type=bf16,m=64", "inline=False,abi=strided,form=native"),
     ],
 )
@@ -49,6 +49,18 @@ def test_the_default_subset_verifies(tmp_path, backend, name):
 def test_what_only_a_full_run_builds_verifies(tmp_path, backend, name, case, variant):
     results = run_copy(tmp_path, name, backend, full=True, cases=[case], variants=[variant])
     assert_verified(results, len(devices(backend)))
+
+
+@pytest.mark.parametrize(
+    ("name", "case", "variant"),
+    [
+        ("quantized_linear", "m=6", "unroll=True,tile=vec4,rows=4,storage=texture"),
+        ("depthwise_conv", "filter=3,size=16", "unroll=never,offsets=signed,weights=image"),
+    ],
+)
+@pytest.mark.parametrize("backend", ["opencl", "vulkan"])
+def test_the_forms_with_images_verify(tmp_path, backend, name, case, variant):
+    assert_verified(run_copy(tmp_path, name, backend, full=True, cases=[case], variants=[variant]), 1)
 
 
 def test_the_portable_microkernels_verify(tmp_path):

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the Vulkan backend's Python packages for the interpreter given: install-kp.sh PYTHON
+# Installs kp, for KERNWATCH_VULKAN_DISPATCH=kp, into the interpreter given: install-kp.sh PYTHON
 # With a folder as well, it only leaves kp's wheel there.
 #
 # kp has no wheel, and left alone its build clones from the network, pins NumPy 1 and fails with CMake 4.
