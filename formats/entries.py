@@ -39,6 +39,8 @@ class Entry:
     unit: str
     samples: Sequence[float] = ()
     metric: str = ""
+    processor_ns: Sequence[float] = ()
+    """The processor time of each repetition, where the file has that beside its real time."""
     case: Mapping[str, Value] = field(default_factory=dict)
     variant: Mapping[str, Value] = field(default_factory=dict)
     backend: Backend | None = None

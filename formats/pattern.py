@@ -23,9 +23,13 @@ class Figure(NamedTuple):
     unit: Unit
 
 
+def without_colours(text: str) -> str:
+    return _CONTROL_SEQUENCE.sub("", text)
+
+
 def find_figures(text: str, pattern: str) -> Iterator[Figure]:
     """`^` and `$` match at each line. Colours are taken out first, and a name that comes again gets a number."""
-    text = _CONTROL_SEQUENCE.sub("", text).removeprefix("\ufeff").replace("\r\n", "\n")
+    text = without_colours(text).removeprefix("\ufeff").replace("\r\n", "\n")
     namesakes = Namesakes()
     for match in re.finditer(pattern, text, re.MULTILINE):
         name, value, written = ((match[group] or "").strip() for group in ("name", "value", "unit"))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from kernwatch.reports.markup import code, code_block, table_row
-from kernwatch.reports.models import Commit, Gap, Report, Result, Status, label
+from kernwatch.reports.models import UNVERIFIED, Commit, Gap, Report, Result, Status, label
 from kernwatch.reports.outcome import by_importance, exit_code, headline, is_fixed
 from kernwatch.reports.units import format_bytes, format_change, format_interval, format_time
 
@@ -49,6 +49,10 @@ def render_comment(
     link = f" [Full report](<{url}>)" if url else ""
     top = [f"### {_sign(report)} kernwatch: {headline(report)}", _commits(report) + link, *remarks]
     top += [f"⚠️ {code(note, 400)}" for note in report.notes]
+    if report.paired and (unverified := [result.benchmark for result in report.results if result.unverified]):
+        names = list(dict.fromkeys(unverified))
+        listed = ", ".join(map(code, names[:_LEADING_ROWS])) + " and more" * (len(names) > _LEADING_ROWS)
+        top.append(f"⚠️ {UNVERIFIED} This is true of {len(unverified):,} of the results, from {listed}.")
     sections = [section for section in _sections(report) if section.rows]
     ranked = sorted(
         (section.folded, position >= _LEADING_ROWS, index)
@@ -81,6 +85,8 @@ def _commit(commit: Commit) -> str:
 
 
 def _commits(report: Report) -> str:
+    if report.head and report.base and not report.paired:
+        return f"Compared the results in {code(report.head.subject)} with those in {code(report.base.subject)}."
     head = _commit(report.head) if report.head else "the kernels"
     if report.base is None:
         return f"Measured {head}, each variant against its benchmark's baseline variant."

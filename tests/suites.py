@@ -25,6 +25,7 @@ extern "C" { extern struct Planned { const char *name; int steps; } plan[]; }
 static void run(benchmark::State &state, int steps) {
     if (steps == -1) { fputs("last words\n", stderr); abort(); }
     if (steps == -2) pause();
+    if (steps == -4) { for (auto _ : state) usleep(2000); return; }
     if (steps == -3) state.SkipWithError("no such device");
     for (auto _ : state) for (int step = 0; step < steps; step++) benchmark::DoNotOptimize(step);
 }
@@ -36,7 +37,7 @@ int main(int argc, char **argv) {
     benchmark::RunSpecifiedBenchmarks();
 }
 """
-CRASHES, HANGS, ERRS = -1, -2, -3
+CRASHES, HANGS, ERRS, SLEEPS = -1, -2, -3, -4
 
 
 def google_program(*entries):

@@ -1,11 +1,12 @@
 """Compares Google Benchmark programs of 40 entries with known answers, and counts false flags and finds.
 
 python -m benchmarks.calibration.programs --noisy --peer equal equal changed    # one report for each word
-python -m benchmarks.calibration.programs relinked
+python -m benchmarks.calibration.programs relinked aligned
 python -m benchmarks.calibration.programs                                      # the table of all reports so far
 
 Each side is compiled and linked in a folder of its own. `equal` has the same source, `changed` does 2% more work, and
-`relinked` has the same objects in a random order, behind code that never runs.
+`relinked` has the same objects in a random order, behind code that never runs. `aligned` is `relinked`, with both
+sides' functions on 64-byte boundaries.
 """
 
 import argparse
@@ -33,14 +34,14 @@ from kernwatch.workers.task import Folders, Options, SuiteOptions
 REPETITIONS = 10  # Google Benchmark asks for at least 9 for its test
 
 
-def build(folder, extra=0, relinked=False):
+def build(folder, extra=0, relinked=False, flags=()):
     folder.mkdir()
     for name in ("suite.cc", "suite_kernels.c"):
         shutil.copy(SOURCES / name, folder)
     order = [0, *random.sample(range(1, 5), 4)] if relinked else range(1, 5)
     for kernel in order:
         defines = [f"-DKERNEL={kernel}", f"-DPADDING={16 * random.randrange(1, 256)}"]
-        argv = ["gcc", "-O2", "-march=native", *defines, "-c", "suite_kernels.c", "-o", f"{kernel}.o"]
+        argv = ["gcc", "-O2", "-march=native", *flags, *defines, "-c", "suite_kernels.c", "-o", f"{kernel}.o"]
         subprocess.run(argv, cwd=folder, check=True)
     objects = [f"{kernel}.o" for kernel in order]
     subprocess.run(
@@ -83,8 +84,9 @@ def googles(base, head, seconds):
 
 def report(kind, noisy, peer):
     with tempfile.TemporaryDirectory() as scratch:
-        base = build(Path(scratch, "base"))
-        head = build(Path(scratch, "head"), extra=2 * (kind == "changed"), relinked=kind == "relinked")
+        flags = ["-falign-functions=64"] * (kind == "aligned")
+        base = build(Path(scratch, "base"), flags=flags)
+        head = build(Path(scratch, "head"), 2 * (kind == "changed"), kind in ("relinked", "aligned"), flags)
         with neighbours(2 if noisy else 0):
             start = time.monotonic()
             found = {"kernwatch": ours(base, head)}
@@ -113,12 +115,12 @@ def table(reports):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("kinds", nargs="*", help="equal, changed or relinked")
+    parser.add_argument("kinds", nargs="*", help="equal, changed, relinked or aligned")
     parser.add_argument("--out", type=Path, default=Path("build/calibration/programs.jsonl"))
     parser.add_argument("--noisy", action="store_true", help="beside two bursty neighbours")
     parser.add_argument("--peer", action="store_true", help="also Google Benchmark's own rule, given the same time")
     args = parser.parse_args()
-    if unknown := set(args.kinds) - {"equal", "changed", "relinked"}:
+    if unknown := set(args.kinds) - {"equal", "changed", "relinked", "aligned"}:
         parser.error(f"there is no kind {min(unknown)!r}")
     args.out.parent.mkdir(parents=True, exist_ok=True)
     args.out.touch()

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
 
@@ -22,6 +23,7 @@ class Row(BaseModel):
     run_type: str | None = None
     aggregate_name: str | None = None
     real_time: Figure | None = None
+    cpu_time: Any = None
     time_unit: str = "ns"
     error_occurred: bool = False
     error_message: str = ""
@@ -67,6 +69,7 @@ def read(path: Path, options: ImportOptions) -> Iterator[Entry | Skipped]:
     present = set(identities)
     places: dict[str, str] = {}
     times: defaultdict[str, list[float]] = defaultdict(list)
+    processor: defaultdict[str, list[float]] = defaultdict(list)
     for index, (row, (name, aggregate)) in enumerate(zip(run.benchmarks, identities, strict=True)):
         place = f"benchmarks[{index}]"
         # With --benchmark_report_aggregates_only, the median stands in for the repetitions.
@@ -86,6 +89,16 @@ def read(path: Path, options: ImportOptions) -> Iterator[Entry | Skipped]:
         else:
             places.setdefault(name, place)
             times[name].append(row.real_time * normalise(row.time_unit).scale)
+            if isinstance(row.cpu_time, float):
+                processor[name].append(row.cpu_time * normalise(row.time_unit).scale)
     for name, samples in times.items():
         repetitions = samples if len(samples) > 1 else []
-        yield Entry(places[name], name, median(samples), TIME, repetitions, timestamp=run.context.date)
+        yield Entry(
+            places[name],
+            name,
+            median(samples),
+            TIME,
+            repetitions,
+            processor_ns=processor[name],
+            timestamp=run.context.date,
+        )

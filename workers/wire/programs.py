@@ -10,6 +10,8 @@ from kernwatch.workers.wire.plans import PlannedSuite
 MAX_ENTRIES = 10_000
 MAX_SAMPLES_OF_A_RUN = 128
 
+_Times = Annotated[list[Annotated[float, Field(ge=1e-6, le=1e15)]], Field(max_length=MAX_SAMPLES_OF_A_RUN)]
+
 
 class Site(Model):
     """One commit's program, and where it is."""
@@ -63,7 +65,9 @@ class Reading(Model):
 
     status: Status = "ok"
     message: Message | None = None
-    times_ns: Annotated[list[Annotated[float, Field(ge=1e-6, le=1e15)]], Field(max_length=MAX_SAMPLES_OF_A_RUN)] = []
+    times_ns: _Times = []
+    processor_ns: _Times = []
+    """The same samples without the time that other processes took, where the two differ by nothing else."""
     tick_ns: Annotated[float, Field(ge=0, le=1e9)] = 0
     """What the last digit of a printed figure is worth."""
     unit: Name = "ns"

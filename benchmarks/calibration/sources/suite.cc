@@ -9,10 +9,13 @@
 using Kernel = uint64_t(const uint32_t *, uint32_t mask, uint32_t steps);
 extern "C" Kernel chain, stream, branchy, tight;
 
+// Data and not code, so that more work moves no function.
+static volatile uint32_t percent = 100 + EXTRA;
+
 static void add(const char *name, Kernel *kernel, uint32_t kib, uint32_t steps) {
     static auto data = static_cast<uint32_t *>(std::aligned_alloc(4096, 512 << 10));
     for (uint32_t at = 0, state = 1; at < 128 << 10; at++) data[at] = state = state * 1664525 + 1013904223;
-    steps += steps / 100 * EXTRA;
+    steps += steps / 100 * (percent - 100);
     for (int copy = 0; copy < 5; copy++) {
         benchmark::RegisterBenchmark((name + ("/" + std::to_string(copy))).c_str(), [=](benchmark::State &state) {
             for (auto _ : state) benchmark::DoNotOptimize(kernel(data, kib * 256 - 1, steps));

@@ -12,6 +12,7 @@ import yaml
 from tests.repositories import Repository, scale_benchmark
 from tests.service.pulls.github import ACTIONS_TOKEN
 from tests.service.pulls.lab import commit_to_pull
+from tests.suites import PATTERN
 
 ACTION = yaml.safe_load((Path(__file__).parents[3] / "action.yml").read_text())
 STEPS = {step["name"]: step for step in ACTION["runs"]["steps"]}
@@ -73,3 +74,15 @@ def test_says_why_it_will_not_measure(step, event, cause):
 def test_no_input_is_pasted_into_a_script_and_only_the_comment_gets_the_token():
     assert not any("${{" in step["run"] for step in STEPS.values())
     assert [name for name, step in STEPS.items() if re.search(r"\.token\b", str(step))] == ["Comment"]
+
+
+def test_a_suite_is_given_by_inputs_that_may_hold_spaces(step, repository, tmp_path):
+    base, head = (repository.commit({"my bench": f"echo 'dot: {time} ms'"}) for time in ("1.000", "2.000"))
+    suite = {
+        "SUITE_suite": "sh 'built bench'\n",
+        "SUITE_pattern": PATTERN,
+        "SUITE_build": "cp 'my bench' 'built bench'",
+    }
+    compared = step("Compare", HEAD=head, BASE=base, **suite)
+    summary = (tmp_path / "summary").read_text()
+    assert "1 slower" in summary and "Unverified" in summary, compared.stderr

@@ -3,11 +3,14 @@
 import re
 from functools import cached_property
 
+from kernwatch.formats.entries import Entry
 from kernwatch.formats.namesakes import Namesakes
-from kernwatch.workers.backends.command.harness import SAMPLE_S, Harness, entry_name, readings
-from kernwatch.workers.wire.programs import Effort, Reading
+from kernwatch.workers.backends.command.harness import SAMPLE_S, Harness, Ran, entry_name, readings
+from kernwatch.workers.wire.programs import MAX_SAMPLES_OF_A_RUN, Effort, Reading
 
 _MAX_FILTER_CHARACTERS = 20_000  # std::regex refuses 100,000 states, and Linux an argument of 128 KiB
+_STRAY_WAITS = 1  # starting a process does not always take the same number
+_OWN_CLOCK = re.compile("/(manual_time|real_time|process_time|threads:)")
 
 
 def _literal(name: str) -> str:
@@ -19,9 +22,18 @@ class GoogleBenchmark(Harness):
     counts_samples = True
 
     @cached_property
+    def _listing(self) -> Ran:
+        return self.launch(self.with_arguments("--benchmark_list_tests=true"))
+
+    @cached_property
+    def _waits_at_rest(self) -> int:
+        """Of a run that times nothing. The first also waited for the disk."""
+        return min(self._listing.waits, self.launch(self.with_arguments("--benchmark_list_tests=true")).waits)
+
+    @cached_property
     def _listed(self) -> dict[str, str]:
         """The program's own name for each entry."""
-        lines = self.launch(self.with_arguments("--benchmark_list_tests=true")).stdout.splitlines()
+        lines = self._listing.stdout.splitlines()
         namesakes = Namesakes()
         return {entry_name(namesakes.name(line, index)): line for index, line in enumerate(lines) if line.strip()}
 
@@ -44,4 +56,21 @@ class GoogleBenchmark(Harness):
         # A line that the program printed by itself was listed too.
         if "Failed to match any benchmarks" in ran.stderr:
             return {}
-        return readings(self.parse("google-benchmark", ran))
+        entries = self.parse("google-benchmark", ran)
+        found = readings(entries)
+        # If it never waited, its real time is its processor time plus what its neighbours took.
+        if 0 < ran.waits <= self._waits_at_rest + _STRAY_WAITS:
+            for entry in entries:
+                if isinstance(entry, Entry) and _has_plain_processor_time(entry, found[entry.benchmark]):
+                    times = list(entry.processor_ns[-MAX_SAMPLES_OF_A_RUN:])
+                    found[entry.benchmark] = found[entry.benchmark].model_copy(update={"processor_ns": times})
+        return found
+
+
+def _has_plain_processor_time(entry: Entry, reading: Reading) -> bool:
+    real = entry.samples or [entry.value]
+    if reading.status != "ok" or _OWN_CLOCK.search(entry.benchmark) or len(entry.processor_ns) != len(real):
+        return False
+    # A coarse clock gives nothing for most repetitions, and too much for the rest.
+    shares = [used / passed for used, passed in zip(entry.processor_ns, real, strict=True)]
+    return all(0.001 < share < 1.1 for share in shares) and min(entry.processor_ns) > 1e-6

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import ClassVar, Protocol
 
 from kernwatch.formats.entries import BadFile, Entry, ImportOptions, Skipped
+from kernwatch.formats.pattern import without_colours
 from kernwatch.formats.reading import fit_name, read_entries
 from kernwatch.reports.models import clip, label
 from kernwatch.workers.wire.channel import Failed
@@ -28,10 +29,13 @@ class Ran:
     stdout: str
     stderr: str
     seconds: float
+    waits: int
+    """How often it gave up the processor by itself, to sleep or to wait for a thread, a device or a file."""
 
     @property
     def tail(self) -> str:
-        return "\n".join(filter(None, (text.strip()[-_TAIL_CHARACTERS:] for text in (self.stdout, self.stderr))))
+        ends = (text.strip()[-_TAIL_CHARACTERS:] for text in (self.stdout, self.stderr))
+        return without_colours("\n".join(filter(None, ends)))
 
     def failure(self, what: str) -> Failed:
         printed = f"It last printed:\n{self.tail}" if self.tail else "It printed nothing"

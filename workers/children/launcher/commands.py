@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import resource
 import signal
 import subprocess
 import tempfile
@@ -53,6 +54,10 @@ def _size(file: IO[bytes]) -> int:
     return os.fstat(file.fileno()).st_size
 
 
+def _waits() -> int:
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_nvcsw
+
+
 def _kill_descendants() -> None:
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
@@ -82,7 +87,7 @@ class Commands:
             over, broken = threading.Event(), list[Failed]()
             watcher = threading.Thread(target=self._watch, args=[(out, err), limits, over, broken])
             watcher.start()
-            start = time.perf_counter()
+            waits, start = _waits(), time.perf_counter()
             try:
                 code = subprocess.call(argv, cwd=folder, env=environment, stdout=out, stderr=err)
                 seconds = time.perf_counter() - start
@@ -92,7 +97,7 @@ class Commands:
                 over.set()
                 watcher.join()
                 self._clear_up()
-            ran = Ran(code, _text(out), _text(err), seconds)
+            ran = Ran(code, _text(out), _text(err), seconds, _waits() - waits)
             if error := next(iter(broken), None) or _too_long(_size(out) + _size(err), limits):
                 raise Failed(error.status, str(ran.failure(str(error))))
         return ran

@@ -10,6 +10,7 @@ from pathlib import Path
 from kernwatch.formats.units import normalise
 from kernwatch.reports.models import Gap
 from kernwatch.reports.units import format_time
+from kernwatch.workers.host.trouble import HostTrouble
 from kernwatch.workers.pipeline.planning import Planner
 from kernwatch.workers.pipeline.programs.folders import kept_folder, own_folder
 from kernwatch.workers.pipeline.programs.program import Entry, Launcher, Program
@@ -91,25 +92,41 @@ def _measure(base: Program | None, head: Program | None, work: Work) -> Iterator
         names = [""]  # one result for the whole program
     pairs = {name: (base and base.entry(name), head and head.entry(name)) for name in names}
 
-    comparable = [(old, new) for old, new in pairs.values() if old and new and old.ok and new.ok]
-    timings: dict[Entries, Timing] = {}
-    yield from _time(list(comparable), work, timings)
-    alone = [(new,) for old, new in pairs.values() if new and new.ok and (old, new) not in timings]
-    yield from _time(list(alone), work, timings)
-
     namesakes = [Counter(_NAMESAKE.sub("", name) for name in program.listed) for program in programs]
-    for name, (old, new) in pairs.items():
-        timing = new and ((old and timings.get((old, new))) or timings.get((new,)))
-        finding = Finding(_case(name, new), {}, new, old if new else None, timing or None)
-        if new is None:
-            finding.verdict = "removed"
-        elif old is None and work.across_commits:
-            finding.verdict = "added"
-        elif old and timing and timing.estimate:
-            _qualify(finding, old, new, len({counts[_NAMESAKE.sub("", name)] for counts in namesakes}) > 1, work)
-        if new and timing and normalise(new.unit).rate:
-            finding.notes.append(_rate(new.unit, timing))
-        yield finding
+    timings: dict[Entries, Timing] = {}
+
+    def findings() -> Iterator[Finding]:
+        for name, (old, new) in pairs.items():
+            timing = new and ((old and timings.get((old, new))) or timings.get((new,)))
+            if timing or not (new and new.ok):
+                ambiguous = len({counts[_NAMESAKE.sub("", name)] for counts in namesakes}) > 1
+                yield _finding(name, old, new, timing or None, ambiguous, work)
+
+    try:
+        yield from _time(
+            [(old, new) for old, new in pairs.values() if old and new and old.ok and new.ok], work, timings
+        )
+        alone: list[Entries] = [(new,) for old, new in pairs.values() if new and new.ok and (old, new) not in timings]
+        yield from _time(alone, work, timings)
+    except (KeyboardInterrupt, HostTrouble):
+        yield from findings()  # those that were decided
+        raise
+    yield from findings()
+
+
+def _finding(
+    name: str, base: Entry | None, head: Entry | None, timing: Timing | None, ambiguous: bool, work: Work
+) -> Finding:
+    finding = Finding(_case(name, head), {}, head, base if head else None, timing)
+    if head is None:
+        finding.verdict = "removed"
+    elif base is None and work.across_commits:
+        finding.verdict = "added"
+    elif base and timing and timing.estimate:
+        _qualify(finding, base, head, ambiguous, work)
+    if head and timing and normalise(head.unit).rate:
+        finding.notes.append(_rate(head.unit, timing))
+    return finding
 
 
 def _time(wanted: list[Entries], work: Work, timings: dict[Entries, Timing]) -> Iterator[Progress]:
@@ -120,10 +137,10 @@ def _time(wanted: list[Entries], work: Work, timings: dict[Entries, Timing]) -> 
     with work.locks.timing(work.device.hardware):
         sampler = Sampler(ProgramSource(work.device), method, wanted)
         for _ in sampler.rounds():
+            timings |= sampler.timings
             if 0 < sampler.undecided != shown:
                 shown = sampler.undecided
                 yield Progress(f"{work.benchmark}: timing on {work.device.name}", len(wanted) - shown, len(wanted))
-    timings |= sampler.timings
 
 
 def _case(name: str, entry: Entry | None) -> PlannedCase:

@@ -4,6 +4,7 @@ import math
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from operator import attrgetter
 
 from kernwatch.reports.models import Device
 from kernwatch.workers.backends.command.harness import SAMPLE_S
@@ -81,7 +82,9 @@ def _block(batch: list[Entries], effort: Effort) -> dict[Entries, Samples | Chil
 
 
 def _samples(sides: list[list[Reading]]) -> Samples:
-    """An entry can fix its own number of repetitions, and the commits need not agree on it."""
-    count = min(len(run.times_ns) for runs in sides for run in runs)
-    samples = [[time for run in runs for time in run.times_ns[-count:]] for runs in sides]
-    return Samples(samples=samples, tick_ns=max(run.tick_ns for runs in sides for run in runs))
+    """All runs of a block are read on one clock, and give as many samples each, though an entry can fix its own."""
+    runs = [run for side in sides for run in side]
+    times = attrgetter("processor_ns" if all(run.processor_ns for run in runs) else "times_ns")
+    count = min(len(times(run)) for run in runs)
+    samples = [[time for run in side for time in times(run)[-count:]] for side in sides]
+    return Samples(samples=samples, tick_ns=max(run.tick_ns for run in runs))
