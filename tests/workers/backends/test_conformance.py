@@ -8,6 +8,7 @@ from tests.repositories import write_files
 from tests.workers import scale
 from tests.workers.running import BACKENDS, compare_files, devices, run_files
 
+pytestmark = pytest.mark.usefixtures("validation_layer")
 every_backend = pytest.mark.parametrize("backend", BACKENDS)
 
 WRONG = {
