@@ -30,6 +30,20 @@ def sign_in(page, token):
     page.get_by_role("button", name="Sign out").wait_for()
 
 
+def open_as(page, live, path, token=None):
+    """Signed in, as the admin unless a token is given."""
+    page.request.post(f"{live.url}/sign-in", form={"token": token or live.admin_token}, max_redirects=0)
+    page.goto(live.url + path)
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def line_markers(page):
+    return page.locator(".series .scatterlayer .trace:has(.point)").first.locator(".point")
+
+
 def wait_for_charts(page):
     page.locator(".chart[data-drawn]").first.wait_for()
     page.locator(".chart:not([data-drawn])").first.wait_for(state="detached")

@@ -1,3 +1,4 @@
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import httpx
@@ -7,6 +8,7 @@ from playwright.sync_api import expect
 from kernwatch.dashboard import mount
 from tests.dashboard.browser import chromium
 from tests.repositories import Repository, scale_benchmark
+from tests.service.history.lab import Lab
 from tests.service.live import live, make_settings, serve  # noqa: F401
 
 DEADLINE_MS = 90_000
@@ -47,19 +49,42 @@ def browser():
 
 
 @pytest.fixture
+def lab(live, tmp_path):  # noqa: F811
+    return Lab(live, tmp_path / "lab")
+
+
+@pytest.fixture
 def page(browser):
+    with _watched(browser, viewport={"width": 1280, "height": 900}) as page:
+        yield page
+
+
+@pytest.fixture
+def phone(browser):
+    with _watched(browser, viewport={"width": 390, "height": 844}, has_touch=True, is_mobile=True) as page:
+        yield page
+
+
+@contextmanager
+def _watched(browser, **device):
     """Fails its test on any console error, script error, dialog or request that leaves this machine."""
     problems = []
+
+    def check_message(message):
+        # A refusal is a page like any other.
+        refusal = "status of 4" in message.text and "/static/" not in message.location["url"]
+        if message.type == "error" and not refusal:
+            problems.append(message.text)
 
     def check_request(request):
         address = urlsplit(request.url)
         if address.scheme not in ("file", "data") and address.hostname != "127.0.0.1":
             problems.append(f"request to {request.url}")
 
-    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
+    with browser.new_context(**device) as context:
         context.set_default_timeout(DEADLINE_MS)
         page = context.new_page()
-        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+        page.on("console", check_message)
         page.on("pageerror", lambda error: problems.append(str(error)))
         page.on("dialog", lambda dialog: (problems.append(f"dialog {dialog.message}"), dialog.dismiss()))
         page.on("request", check_request)

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from kernwatch.dashboard.standalone import render_html
 from kernwatch.reports.models import Commit, Gap, Report
 from tests.dashboard.browser import point_at, wait_for_charts
+from tests.dashboard.firefox import firefox
 from tests.dashboard.reports import MARKUP, comparison, mixed_comparison, result, untimed, variants_run
 
 
@@ -44,6 +45,29 @@ def test_a_comparison_is_read_filtered_and_opened(page, show):
     expect(names).to_have_text(["gemm"])
 
 
+def test_firefox_draws_filters_and_opens_it(tmp_path):
+    file = tmp_path / "report.html"
+    rows = [result("copy", change=0.1, case={"n": n}) for n in (64, 640)]
+    file.write_text(render_html(comparison(*rows, result("scan", change=0.2, case={"min": 64}))), encoding="utf-8")
+    with firefox(tmp_path / "profile") as browser:
+        browser.call("Navigate", url=file.as_uri())
+        browser.find(".forest[data-drawn]")
+        assert len(browser.shown(".forest .scatterlayer .point")) == 3
+        browser.call("ElementSendKeys", id=browser.find("[type=search]"), text="n=64")
+        assert browser.shown(".row .values") == ["n=64"]
+        browser.call("ElementClick", id=browser.find(".row:not([hidden]) summary"))
+        browser.find(".row .chart[data-drawn]")
+        assert len(browser.shown(".row .barlayer .trace")) == 2
+
+
+def test_variants_are_not_called_fixed_when_the_baseline_variant_is_wrong(page, tmp_path):
+    others = result(variant={"unroll": 4}, base_status="wrong", verdict=None).model_copy(update={"change": None})
+    file = tmp_path / "report.html"
+    file.write_text(render_html(Report(results=[untimed(variant={"unroll": 1}), others])), encoding="utf-8")
+    page.goto(file.as_uri())
+    expect(page.locator(".row .verdict")).to_contain_text(["wrong", "not compared"])
+
+
 def test_a_run_shows_its_variants_in_both_themes(page, show):
     show(variants_run())
     expect(page.get_by_role("row", name="unroll 1 → 4")).to_contain_text("faster in 2 of 2")
@@ -72,6 +96,8 @@ def test_users_text_stays_text(page, show):
 
 def test_an_empty_report_says_what_to_do():
     assert "kernwatch doctor" in render_html(Report(results=[]))
+    explained = render_html(Report(results=[], gaps=[Gap(reason="The filter `x` matches no case.")]))
+    assert ("<code>x</code> matches no case" in explained, "kernwatch doctor" in explained) == (True, False)
 
 
 def test_it_needs_no_part_of_the_service():
