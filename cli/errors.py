@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
 
 import typer
 
@@ -16,6 +16,19 @@ def refuse(message: str) -> NoReturn:
     """A bad call, or nothing could be done: exit 2."""
     typer.echo(f"kernwatch: {message}", err=True)
     raise typer.Exit(2)
+
+
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
+
+
+def confirm(question: str, yes: bool) -> None:
+    """Before what cannot be undone."""
+    try:
+        if yes or typer.confirm(question, err=True):
+            return
+    except typer.Abort:
+        typer.echo(err=True)
+    refuse("nothing was done; answer yes, or pass --yes")
 
 
 def refuse_without(extra: str, subject: str) -> NoReturn:

@@ -11,7 +11,7 @@ from kernwatch.cli.connection import Connection, call, items, project_path
 from kernwatch.cli.errors import refuse
 from kernwatch.cli.groups import with_groups
 from kernwatch.cli.output import Output
-from kernwatch.cli.selection import Selection, backend_names
+from kernwatch.cli.selection import Labels, Selection
 
 JobId = Annotated[int, typer.Argument(metavar="JOB", help="The job's number.")]
 
@@ -25,9 +25,7 @@ def submit(
     *,
     base: Annotated[str | None, typer.Option(metavar="REF", help="The commit to compare with.")] = None,
     selection: Selection,
-    label: Annotated[
-        list[str] | None, typer.Option(metavar="WORD", help="Only workers with this label. Repeatable.")
-    ] = None,
+    label: Labels = None,
     time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="For the whole job.")] = None,
     priority: Annotated[int | None, typer.Option(help="From -100 to 100; higher goes first.")] = None,
     untrusted: Annotated[bool, typer.Option("--untrusted", help="Only in a sandbox, with no shared cache.")] = False,
@@ -44,10 +42,7 @@ def submit(
     body = {
         "head": head,
         "base": base,
-        "backends": backend_names(selection.backend),
-        "devices": selection.device or [],
-        "labels": label or [],
-        "options": selection.options().model_dump(),
+        **selection.scope(label),
         "priority": priority,
         "trusted": not untrusted,
         "time_limit_s": time_limit,

@@ -21,6 +21,9 @@ Backends = Annotated[
 ]
 
 
+Labels = Annotated[list[str] | None, Option(metavar="WORD", help="Only workers with this label. Repeatable.")]
+
+
 def backend_names(backends: Backends) -> list[Backend]:
     return list(dict.fromkeys(cast(Backend, backend.value) for backend in backends or ()))
 
@@ -52,6 +55,15 @@ class Selection(SuiteChoice):
     measure_identical: Annotated[
         bool, Option("--measure-identical", help="Time identical code against itself too.")
     ] = False
+
+    def scope(self, labels: list[str] | None) -> dict[str, object]:
+        """As a service takes it for a job, a followed branch or a link."""
+        return {
+            "backends": backend_names(self.backend),
+            "devices": self.device or [],
+            "labels": labels or [],
+            "options": self.options().model_dump(),
+        }
 
     def options(self) -> "Options":
         from pydantic import ValidationError
