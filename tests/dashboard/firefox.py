@@ -35,7 +35,8 @@ class Firefox:
 
     def shown(self, selector):
         """The texts of those that are visible."""
-        script = "return [...document.querySelectorAll(arguments[0])].filter((e) => e.checkVisibility()).map((e) => e.textContent)"
+        found = "[...document.querySelectorAll(arguments[0])]"
+        script = f"return {found}.filter((each) => each.checkVisibility()).map((each) => each.textContent)"
         return self.call("ExecuteScript", script=script, args=[selector])
 
 
