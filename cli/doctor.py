@@ -26,7 +26,8 @@ def doctor(
     for device in found.devices:
         typer.echo(f"{device.backend:8}ok       {device.name}")
         probed = calibrate and traits(device.backend).way == "kernels"
-        for line in (device.driver, device.compiler, *(_calibration(device) if probed else ())):
+        model = device.model and f"model: {device.model}"
+        for line in (model, device.driver, device.compiler, *(_calibration(device) if probed else ())):
             if line:
                 typer.echo(f"{'':17}{line}")
     for missing in found.unavailable:

@@ -70,6 +70,10 @@ class Device(Model):
     """Which piece of its host this is: `cpu`, or `gpu-` and a UUID or bus address. Backends agree on it."""
     driver: Name = ""
     compiler: Name = ""
+    model: Name = ""
+    """What tells it from other models under any version of its driver, as `name` may not. It decides its series."""
+    former_name: Name = ""
+    """Where an earlier release named it otherwise."""
     ceilings: Ceilings | None = None
 
     @property

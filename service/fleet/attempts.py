@@ -11,6 +11,7 @@ from kernwatch.service.access.tokens import Caller
 from kernwatch.service.context import Service
 from kernwatch.service.errors import ConflictError, InvalidError, NotFoundError, TooLargeError
 from kernwatch.service.jobs.availability import online_until
+from kernwatch.service.jobs.device_names import as_registered
 from kernwatch.service.jobs.lifecycle import end_job_if_complete, log
 from kernwatch.service.jobs.results import store_gaps, store_results
 from kernwatch.service.store.database import insert
@@ -53,7 +54,7 @@ def hear(service: Service, caller: Caller, attempt_id: str, news: Heartbeat) -> 
             task.progress = news.progress.model_dump()
         _store_log(session, task, attempt, news)
         if isinstance(news, Findings) and (news.results or news.gaps):
-            _store_findings(session, task, news)
+            _store_findings(session, task, attempt, news)
         attempt.heard, attempt.expires_at = True, now(service.settings.lease_s)
         if isinstance(news, Finish):
             end_attempt(service, session, task, attempt, news.outcome, news.message or "The worker gave no reason.")
@@ -69,15 +70,16 @@ def _store_log(session: Session, task: Task, attempt: Attempt, news: Heartbeat) 
         session.execute(insert(session, LogRow).on_conflict_do_nothing(), rows)
 
 
-def _store_findings(session: Session, task: Task, findings: Findings) -> None:
+def _store_findings(session: Session, task: Task, attempt: Attempt, findings: Findings) -> None:
+    own_name, pooled = as_registered(attempt.device)["name"], {"device": task.device}
     for result in findings.results:
-        if (result.backend, result.device) != (task.backend, task.device):
+        if (result.backend, result.device) != (task.backend, own_name):
             raise InvalidError(f"A result names {result.device} ({result.backend}), but the task is {task.title}.")
         if result.status != "ok" and result.time_ns is not None:
             raise InvalidError(f"A result of {result.benchmark} is {result.status}, and so cannot have a time.")
     lock_job(session, task.job_id)
-    store_results(session, task, findings.results)
-    store_gaps(session, task.job_id, findings.gaps)
+    store_results(session, task, [result.model_copy(update=pooled) for result in findings.results])
+    store_gaps(session, task.job_id, [gap.model_copy(update=pooled) if gap.device else gap for gap in findings.gaps])
     if session.execute(select(func.count()).where(ResultRow.task_id == task.id)).scalar_one() > MAX_RESULTS_PER_TASK:
         raise TooLargeError(f"A task may have {MAX_RESULTS_PER_TASK:,} results. Use fewer cases or variants.")
     gaps = select(func.count()).where(GapRow.job_id == task.job_id)

@@ -13,6 +13,7 @@ from kernwatch.service.context import Service
 from kernwatch.service.errors import InvalidError
 from kernwatch.service.fleet.attempts import end_attempt
 from kernwatch.service.jobs.availability import lock_worker, online_until
+from kernwatch.service.jobs.device_names import as_registered
 from kernwatch.service.jobs.lifecycle import log, start_job
 from kernwatch.service.store.locks import lock_job, lock_task
 from kernwatch.service.store.tables import Attempt, Job, Project, Task, Worker, now
@@ -93,7 +94,7 @@ def _assignment(session: Session, job: Job, task: Task, attempt: Attempt) -> Ass
             "attempt": attempt.id,
             "job": job.id,
             "project": session.get_one(Project, job.project_id).name,
-            "device": attempt.device,
+            "device": as_registered(attempt.device),
             "folders": task.folders,
             "head": job.sources["head"],
             "base": job.sources["base"],

@@ -7,6 +7,7 @@ from kernwatch.service.context import Service
 from kernwatch.service.errors import ConflictError, NotFoundError
 from kernwatch.service.fleet.attempts import end_attempt
 from kernwatch.service.jobs.availability import online_until
+from kernwatch.service.jobs.device_names import named
 from kernwatch.service.jobs.lifecycle import queue_waiting_jobs
 from kernwatch.service.jobs.results import fill_ceilings
 from kernwatch.service.store.locks import lock_task
@@ -20,6 +21,7 @@ def register_worker(service: Service, caller: Caller, worker_id: str, registrati
         earlier = session.get(Worker, worker_id, with_for_update=True)
         if earlier is not None and earlier.token_id != caller.token_id:
             raise ConflictError(f"Worker {worker_id} registered with another token. Choose a new id.")
+        facts["devices"] = [named(session, caller.project_id, device) for device in registration.devices]
         times = {"seen_at": now(), "online_until": online_until(service), "stopped": False}
         session.merge(Worker(id=worker_id, token_id=caller.token_id, project_id=caller.project_id, **facts, **times))
         # What a restarted worker left behind.

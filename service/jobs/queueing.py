@@ -11,12 +11,12 @@ from kernwatch.reports.models import Device, Gap, clip
 from kernwatch.service.context import Service
 from kernwatch.service.jobs.availability import is_online, may_take
 from kernwatch.service.jobs.compatibility import newer_option, protocol_for
+from kernwatch.service.jobs.device_names import as_registered
 from kernwatch.service.jobs.requests import JobRequest
 from kernwatch.service.jobs.results import store_gaps
 from kernwatch.service.jobs.sources import JobSources
 from kernwatch.service.store.tables import Job, Task, Worker, now
 from kernwatch.workers.protocol import FIRST_PROTOCOL
-from kernwatch.workers.task import names_device
 
 DeviceModel = tuple[Backend, str]
 
@@ -36,8 +36,14 @@ def _able(workers: Iterable[Worker], job: Job, request: JobRequest, protocol: in
 
 
 def _models(workers: Iterable[Worker], request: JobRequest) -> list[DeviceModel]:
-    devices = {(device["backend"], device["name"]): device for worker in workers for device in worker.devices}
-    return sorted(model for model, device in devices.items() if request.wants(Device.model_validate(device)))
+    """A request may call a device by its pool's name, or by the one that its driver gives it today."""
+    devices = {
+        (device["backend"], device["name"], called["name"]): called
+        for worker in workers
+        for device in worker.devices
+        for called in (device, as_registered(device))
+    }
+    return sorted({key[:2] for key, device in devices.items() if request.wants(Device.model_validate(device))})
 
 
 def queue_tasks(service: Service, session: Session, job: Job, workers: Sequence[Worker]) -> None:
@@ -86,7 +92,7 @@ def _missing_devices(job: Job, request: JobRequest, served: list[DeviceModel], w
         *(
             Gap(reason=f"No worker that can take this job has a device matching {pattern!r}.")
             for pattern in request.devices
-            if not any(names_device(pattern, name) for _, name in known)
+            if not _models(of_any_age, request.model_copy(update={"devices": [pattern]}))
         ),
     ]
 

@@ -108,6 +108,17 @@ class Worker(Base):
     stopped: Mapped[bool] = mapped_column(default=False)
 
 
+class DeviceName(Base):
+    __tablename__ = "device_names"
+    __table_args__ = (Index(None, "scope", "backend", "name", unique=True),)
+
+    scope: Mapped[int] = mapped_column(primary_key=True)
+    """The id of the project whose own worker named it, or 0."""
+    backend: Mapped[Backend] = mapped_column(primary_key=True)
+    model: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+
+
 class Job(Base):
     __tablename__ = "jobs"
     __table_args__ = (

@@ -24,6 +24,7 @@ _SYSTEM_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
 _PLACE_DEPENDENT = (".dynstr", ".dynsym", ".dynamic", ".note.gnu.build-id", ".gnu.version_r", ".gnu.version_d")
 _SHF_ALLOC, _SHF_EXECINSTR = 2, 4
 _STB_WEAK = 2
+_MAX_LISTED = 100
 
 libc.dlclose.argtypes = (ctypes.c_void_p,)
 
@@ -115,8 +116,11 @@ def bundle(path: Path, beside: Sequence[Path], folder: Path) -> Bundle:
     return Bundle(libraries=libraries, system=places, digest=digest.hexdigest(), code_bytes=size)
 
 
-def load(bundle: Bundle, folder: Path, scratch: Path) -> ctypes.CDLL:
-    """`scratch` must be on LD_LIBRARY_PATH. New files also mean new physical pages for the code."""
+def load(bundle: Bundle, folder: Path, scratch: Path, checked: bool = False) -> ctypes.CDLL:
+    """`scratch` must be on LD_LIBRARY_PATH. New files also mean new physical pages for the code.
+
+    checked: under ASan, which refuses DEEPBIND, and reads the files to name a line.
+    """
     for path in bundle.system:
         ctypes.CDLL(path)  # never unloaded: a library such as libgomp leaves threads running in its code
     contents = {library.file: bytearray((folder / library.file).read_bytes()) for library in bundle.libraries}
@@ -133,27 +137,48 @@ def load(bundle: Bundle, folder: Path, scratch: Path) -> ctypes.CDLL:
         for at, file in library.names.items():
             data[at : at + room[file] + 1] = fresh[file].encode() + b"\0"
         (scratch / fresh[library.file]).write_bytes(data)
+    path = scratch / fresh[bundle.libraries[0].file]
     try:
         # DEEPBIND, or a function named like one in this process (`round`, `select`) would call that one instead.
-        return ctypes.CDLL(str(scratch / fresh[bundle.libraries[0].file]), os.RTLD_LOCAL | os.RTLD_DEEPBIND)
+        return ctypes.CDLL(str(path), os.RTLD_LOCAL | (0 if checked else os.RTLD_DEEPBIND))
     except OSError as error:
-        raise Failed("build_failed", f"it does not load: {str(error).partition(': ')[2]}") from None
+        raise Failed("build_failed", f"it does not load: {_undefined(path) or str(error).partition(': ')[2]}") from None
     finally:
-        for name in fresh.values():
+        for name in () if checked else fresh.values():
             (scratch / name).unlink()
+
+
+def _undefined(path: Path) -> str | None:
+    """The loader stops at the first."""
+    listing = subprocess.run(["ldd", "-r", path], capture_output=True, text=True, errors="replace")
+    names = sorted(set(re.findall(r"undefined symbol: ([^\s,]+)", listing.stdout + listing.stderr)))
+    shown = names[:_MAX_LISTED]
+    if shown and shutil.which("c++filt"):
+        shown = run_tool(["c++filt", *shown]).splitlines()
+    more = f", and {len(names) - len(shown)} more" * (len(names) > len(shown))
+    fix = "Name the sources or libraries that define them in link="
+    return f"{len(names)} undefined symbol{'s' * (len(names) > 1)}: {', '.join(shown)}{more}. {fix}" if names else None
 
 
 def unload(library: ctypes.CDLL) -> None:
     libc.dlclose(library._handle)
 
 
-_START_UP = re.compile(r"<(deregister_tm_clones|register_tm_clones|__do_global_dtors_aux|frame_dummy)>:")
+_START_UP = re.compile(r"<(deregister_tm_clones|register_tm_clones|__do_global_dtors_aux|frame_dummy|call_weak_fn)>:")
+# Offsets that move with the code, and comments. On AArch64 a # starts a constant.
+_X86_PLACES = r"-?0x[0-9a-f]+(?=\(%rip\))|\+0x[0-9a-f]+(?=>)|[ \t]+# .*"
+_AARCH64_PLACES = r"[+-]0x[0-9a-f]+(?=>)|[ \t]+// .*"
 
 
 def disassemble(path: Path) -> str:
     """Without addresses, which one added instruction would change on every later line."""
-    if not shutil.which("objdump"):
+    from elftools.elf.elffile import ELFFile
+
+    with path.open("rb") as file:
+        machine = ELFFile(file)["e_machine"]
+    programs = ["aarch64-linux-gnu-objdump"] * (machine == "EM_AARCH64") + ["objdump"]
+    if not (objdump := next(filter(shutil.which, programs), None)):
         return ""
-    text = run_tool(["objdump", "--disassemble", "--no-show-raw-insn", "--no-addresses", "--section=.text", path])
+    text = run_tool([objdump, "--disassemble", "--no-show-raw-insn", "--no-addresses", "--section=.text", path])
     functions = [part for part in text.split("\n\n") if part.startswith("<") and not _START_UP.match(part)]
-    return re.sub(r"-?0x[0-9a-f]+(?=\(%rip\))|\+0x[0-9a-f]+(?=>)|\s+#.*", "", "\n".join(functions)).expandtabs(2)
+    return re.sub(_AARCH64_PLACES if machine == "EM_AARCH64" else _X86_PLACES, "", "\n".join(functions)).expandtabs(2)

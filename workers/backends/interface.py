@@ -58,6 +58,9 @@ class Program(ABC):
     def run(self, count: int) -> float:
         """Runs the launches `count` times, each time on the next copy, and gives the total in nanoseconds."""
 
+    def set_up(self) -> None:  # noqa: B027
+        """Runs its untimed launches again, as it must once its inputs have changed. The first `run` does so itself."""
+
     @abstractmethod
     def close(self) -> None: ...
 
@@ -74,6 +77,8 @@ class Driver(ABC):
     compiles_at_launch: ClassVar[bool] = False
 
     tick_ns: float
+    checked = False
+    """A checker watches this process, and must know where each buffer ends."""
 
     def __init__(self, device: Device, scratch: Path, cache: Path) -> None:
         self.device, self.scratch, self.cache = device, scratch, cache

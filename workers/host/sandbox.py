@@ -20,9 +20,16 @@ _SYSTEM = (
     *("/etc/alternatives", "/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d", "/etc/localtime"),
     *("/etc/OpenCL", "/etc/vulkan", "/etc/glvnd", "/etc/clang"),
     "/sys/devices/system",  # PoCL and the cache flush read the processor's layout here
+    # These name an Arm chip, and a device must be found inside under the name that it has outside.
+    *("/sys/class/dmi/id/sys_vendor", "/sys/firmware/devicetree/base/compatible"),
+    *("/sys/devices/soc0/soc_id", "/sys/devices/soc1/soc_id"),
 )
 _GPU_RUNTIMES = ("rocm*", "amdgpu*", "intel")  # in /opt. ROCm's libraries are registered under their version's folder
-_GPU_NODES = ("nvidia*", "dri/renderD*", "kfd", "dxg", "mali*")
+_GPU_NODES = (
+    *("nvidia*", "dri/renderD*", "kfd", "dxg", "mali*"),
+    *("kgsl-3d0", "dma_heap/system", "ion"),  # Adreno
+    *("nvmap", "nvgpu", "nvhost-*"),  # Jetson
+)
 _PATH_VARIABLES = (
     *("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES", "VK_DRIVER_FILES", "VK_ICD_FILENAMES", "VK_ADD_DRIVER_FILES"),
     *("LD_LIBRARY_PATH", "PYTHONPATH", "CUDA_HOME", "CUDA_PATH"),
@@ -55,6 +62,8 @@ class Sandbox:
     """More to read, such as a compiler outside the system folders."""
     hidden: Sequence[Path] = ()
     """Folders that stay out of sight even where they lie inside a readable one."""
+    device_folder: Path = Path("/dev")
+    """Where the host keeps its device nodes."""
     name: str = "sandbox"
     """The host name inside, by which `enforce` knows this sandbox's processes."""
 
@@ -76,8 +85,8 @@ class Sandbox:
             # Where /lib links into /usr it must stay a link: PoCL finds its headers by going up from its library.
             merged = str(path) in _SYSTEM and path.is_symlink() and path.resolve().is_relative_to("/usr")
             command += ["--symlink" if merged else "--ro-bind", str(path.resolve()), str(path)]
-        for node in (node for pattern in _GPU_NODES for node in Path("/dev").glob(pattern) if gpu):
-            command += ["--dev-bind", str(node), str(node)]
+        for node in (node for pattern in _GPU_NODES for node in self.device_folder.glob(pattern) if gpu):
+            command += ["--dev-bind", str(node), str("/dev" / node.relative_to(self.device_folder))]
         masks = sorted(set(_appearances(self.hidden, shared)))
         for path in masks:
             command += ["--tmpfs", str(path)]

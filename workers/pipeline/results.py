@@ -4,6 +4,7 @@ from typing import Any
 
 from kernwatch.reports.models import MAX_SAMPLES, Ceilings, Result, clip
 from kernwatch.reports.units import format_time
+from kernwatch.workers.backends import traits
 from kernwatch.workers.pipeline.timing import Timing
 from kernwatch.workers.pipeline.work import Finding, Work
 from kernwatch.workers.wire.messages import PlannedCase, Samples
@@ -50,6 +51,8 @@ def to_result(finding: Finding, work: Work) -> Result:
     base, head, timing, case = finding.base, finding.head, finding.timing, finding.case
     device, method = work.device, work.method
     notes = [*finding.notes, *(head.notes if head else [])]
+    if method.sanitize and traits(device.backend).way != "kernels":
+        notes.append(f"not sanitized: the {device.backend} backend has no checker")
     figures: dict[str, Any] = {"verdict": finding.verdict}
     if timing and head and head.ok:
         time_ns = _time(finding, timing)

@@ -31,6 +31,7 @@ class Method:
     measure_identical: bool
     budget_s: float
     timeout_s: float
+    sanitize: bool = False
 
     def first_timeout_s(self, device: Device) -> float:
         """A driver may compile at a process's first launch, which is not the kernel's time."""

@@ -105,6 +105,22 @@ class Block(Samples):
     """For each side, what it gave, unless the planner has seen the same bytes before."""
 
 
+class Sanitize(Model):
+    """To a checker's child, which builds the side again and runs it once."""
+
+    device: Device
+    root: str
+    python_path: list[str]
+    side: Side
+    timeout: float
+
+
+class Sanitized(Model):
+    finding: Message | None = None
+    note: Message | None = None
+    """Where there is no finding: that it was checked, or why it was not."""
+
+
 class Diff(Model):
     base: list[Artifact]
     head: list[Artifact]

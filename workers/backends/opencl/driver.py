@@ -1,12 +1,9 @@
 """OpenCL through pyopencl, timed by profiling events."""
 
-import ctypes
 import re
-import struct
 import time
 import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,13 +14,13 @@ import pyopencl as cl
 
 from kernwatch.reports.models import BuildCost, Device
 from kernwatch.workers.backends import elf, host
-from kernwatch.workers.backends.interface import Built, Bytes, Driver, Program, Region, Step, Unavailable
+from kernwatch.workers.backends.interface import Built, Bytes, Driver, Program, Region, Step
 from kernwatch.workers.backends.opencl import images, parameters, pocl
+from kernwatch.workers.backends.opencl.devices import find
 from kernwatch.workers.backends.opencl.program import OpenCLProgram, kernel_of, within_limits
 from kernwatch.workers.wire.channel import Failed
 from kernwatch.workers.wire.messages import ImageView, Recipe, Texels
 
-_DEVICE_UUID_KHR = 0x106A
 _KEPT_PLAIN = 8
 _DIFFERS = """
 kernel void differs(global const int4 *a, global const int4 *b, global int *flag) {
@@ -34,46 +31,6 @@ kernel void differs(global const int4 *a, global const int4 *b, global int *flag
 warnings.simplefilter("ignore", cl.CompilerWarning)
 
 
-def _hardware(device: Any, index: int) -> str:
-    if device.type & cl.device_type.CPU:
-        return "cpu"
-    uuid = ctypes.create_string_buffer(16)
-    # pyopencl does not know this query, so it goes straight to the loader that pyopencl is linked with.
-    query = ctypes.CDLL(cl._cl.__file__).clGetDeviceInfo
-    failed = query(ctypes.c_void_p(device.int_ptr), _DEVICE_UUID_KHR, ctypes.c_size_t(16), uuid, None)
-    if not failed:
-        return f"gpu-{uuid.raw.hex()}"
-    if "cl_amd_device_attribute_query" in device.extensions:  # Mesa's Vulkan makes its UUID of the bus address
-        place = device.topology_amd
-        return f"gpu-{struct.pack('<4I', 0, place.bus & 0xFF, place.device, place.function).hex()}"
-    return f"gpu-opencl-{index}"
-
-
-def _find() -> dict[Device, Any]:
-    """By identity, since a device can be listed twice and its position means nothing."""
-    try:
-        platforms = cl.get_platforms()
-    except cl.Error as error:
-        raise Unavailable(f"no OpenCL driver is installed ({error})") from None
-    found = {}
-    for platform in platforms:
-        devices = []
-        with suppress(cl.Error):  # one broken driver must not hide the others
-            devices = platform.get_devices()
-        for index, device in enumerate(devices):
-            described = Device(
-                backend="opencl",
-                name=device.name.strip(),
-                hardware=_hardware(device, index),
-                driver=f"{platform.name} {device.driver_version}",
-                compiler=" ".join(platform.version.split())[:150],
-            )
-            found[described] = device
-    if not found:
-        raise Unavailable("the OpenCL drivers list no device")
-    return found
-
-
 class OpenCLDriver(Driver):
     suffixes = (".cl",)
     max_batch = 16  # the queue is in order, so launches do not overlap
@@ -82,7 +39,7 @@ class OpenCLDriver(Driver):
 
     def __init__(self, device: Device, scratch: Path, cache: Path) -> None:
         super().__init__(device, scratch, cache)
-        self._device = _find()[device]
+        self._device = find()[device]
         self._context = cl.Context([self._device])
         self.queue = cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
         self.tick_ns = float(self._device.profiling_timer_resolution)
@@ -92,7 +49,7 @@ class OpenCLDriver(Driver):
 
     @classmethod
     def devices(cls) -> list[Device]:
-        return list(_find())
+        return list(find())
 
     def build(self, recipe: Recipe, folder: Path) -> Built:
         # Drivers split their options at spaces, each in its own way, so defines go into the text.

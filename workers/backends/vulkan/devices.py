@@ -6,10 +6,13 @@ from typing import Any
 
 import vulkan as vk
 
+from kernwatch.workers.backends.identity import Address, Facts
 from kernwatch.workers.backends.interface import Unavailable
 from kernwatch.workers.backends.vulkan import nvidia
 
 _NEWEST_MINOR = 3
+# By `VkDriverId`, since their names for themselves have changed.
+_DRIVERS = {1: "AMD", 2: "AMDVLK", 3: "RADV", 4: "NVIDIA", 6: "ANV", 8: "Qualcomm", 9: "Arm", 13: "lavapipe"}
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class Physical:
     handle: Any
     name: str
     driver: str
+    facts: Facts
     uuid: bytes
     on_cpu: bool
     by_nvidia: bool
@@ -55,7 +59,9 @@ def _describe(index: int, handle: Any) -> Physical | None:
     family, bits = next(computing, (0, 0))
     if not (bits and minor):
         return None
-    sizes = vk.VkPhysicalDeviceSubgroupSizeControlProperties()
+    extensions = frozenset(one.extensionName for one in vk.vkEnumerateDeviceExtensionProperties(handle, None))
+    on_the_bus, place = "VK_EXT_pci_bus_info" in extensions, vk.VkPhysicalDevicePCIBusInfoPropertiesEXT()
+    sizes = vk.VkPhysicalDeviceSubgroupSizeControlProperties(pNext=place if on_the_bus else None)
     subgroups = vk.VkPhysicalDeviceSubgroupProperties(pNext=sizes)
     memory = vk.VkPhysicalDeviceMaintenance3Properties(pNext=subgroups)
     driver = vk.VkPhysicalDeviceDriverProperties(pNext=memory)
@@ -66,16 +72,27 @@ def _describe(index: int, handle: Any) -> Physical | None:
     chosen = sizes.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT
     powers = [1 << power for power in range(8) if sizes.minSubgroupSize <= 1 << power <= sizes.maxSubgroupSize]
     driver_name = b" ".join(map(vk.ffi.string, (driver.driverName, driver.driverInfo))).decode(errors="replace")
+    facts = Facts(
+        name=vk.ffi.string(properties.deviceName).decode(errors="replace"),
+        driver=_DRIVERS.get(driver.driverID, f"Vulkan driver {driver.driverID}"),
+        on_cpu=properties.deviceType == vk.VK_PHYSICAL_DEVICE_TYPE_CPU,
+        vendor_id=properties.vendorID,
+        device_id=properties.deviceID,
+        address=Address(place.pciDomain, place.pciBus, place.pciDevice, place.pciFunction) if on_the_bus else None,
+        uuid=bytes(identity.deviceUUID),
+        index=index,
+    )
     return Physical(
+        facts=facts,
         index=index,
         handle=handle,
-        name=vk.ffi.string(properties.deviceName).decode(errors="replace"),
+        name=facts.name,
         driver=driver_name.strip()[:150] or str(properties.driverVersion),  # names are optional before Vulkan 1.2
         uuid=bytes(identity.deviceUUID),
-        on_cpu=properties.deviceType == vk.VK_PHYSICAL_DEVICE_TYPE_CPU,
+        on_cpu=facts.on_cpu,
         by_nvidia=properties.vendorID == nvidia.VENDOR_ID,
         minor=minor,
-        extensions=frozenset(one.extensionName for one in vk.vkEnumerateDeviceExtensionProperties(handle, None)),
+        extensions=extensions,
         family=family,
         tick_ns=limits.timestampPeriod,
         timestamp_bits=bits,

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from kernwatch.reports.models import BuildCost, Device
-from kernwatch.workers.backends import host
+from kernwatch.workers.backends import host, identity
 from kernwatch.workers.backends.interface import Built, Bytes, Driver, Memory, Program, Region, Step, Unavailable
 from kernwatch.workers.backends.vulkan import THROUGH_KP, nvidia
 from kernwatch.workers.backends.vulkan.arguments import fit_bindings
@@ -44,7 +44,8 @@ def _find() -> dict[Device, Physical]:
         Device(
             backend="vulkan",
             name=physical.name,
-            hardware="cpu" if physical.on_cpu else f"gpu-{physical.uuid.hex()}",
+            model=identity.model(physical.facts),
+            hardware=identity.hardware(physical.facts),
             # The two ways give different times. A history takes a change of driver for a mark, and raises no alert.
             driver=physical.driver if THROUGH_KP else f"{physical.driver}, direct",
             compiler=host.tool_version(COMPILER),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kernwatch.reports.models import Device
 from kernwatch.workers import backends
-from kernwatch.workers.backends.host import processor_features, processor_name
+from kernwatch.workers.backends.processor import processor_features, processor_name
 from kernwatch.workers.children.runner.cache.footprint import state
 from kernwatch.workers.wire.channel import Failed
 from kernwatch.workers.wire.messages import Command, Recipe
