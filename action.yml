@@ -38,7 +38,7 @@ inputs:
     description: Jobs with different keys get a comment each.
     default: default
   extras:
-    description: Extras of kernwatch to install, such as `cuda`.
+    description: Extras of kernwatch to install, such as `vulkan` or `cuda`.
     default: ""
   token:
     description: A token that may write to pull requests. Only the step that comments is given it.

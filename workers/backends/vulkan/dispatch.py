@@ -27,9 +27,10 @@ def shader_in(folder: Path) -> Shader:
 
 
 def own_shader(source: Path, scratch: Path) -> Shader:
-    """One of those that come with kernwatch."""
+    """One of those that come with kernwatch. The processes that confirm flags share a folder, and compile it once."""
     (folder := scratch / source.stem).mkdir(exist_ok=True)
-    compile_shader(Recipe(source=str(source), entry="main"), folder / "module.spv")
+    if not (folder / "module.spv").exists():
+        compile_shader(Recipe(source=str(source), entry="main"), folder / "module.spv")
     return shader_in(folder)
 
 

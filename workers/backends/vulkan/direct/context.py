@@ -1,5 +1,6 @@
 """An open device: its queue, its memory, and commands that wait to be submitted."""
 
+import time
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from kernwatch.workers.wire.channel import Failed
 ffi, lib = vk.ffi, vk.lib
 
 _FOREVER = (1 << 64) - 1
+_POLL_S = 0.002  # waking from a wait takes 40 to 200 µs, which is as long as a sample
 _OUT_OF_MEMORY = vk.VkErrorOutOfDeviceMemory, vk.VkErrorOutOfHostMemory, vk.VkErrorTooManyObjects
 _STAGES = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
 _WRITES = vk.VK_ACCESS_SHADER_WRITE_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT
@@ -131,6 +133,9 @@ class Context:
             self._submit.commandBufferCount = len(recorded)
             self._submit.pCommandBuffers = _alive = ffi.new("VkCommandBuffer[]", recorded)
             _check(lib.vkQueueSubmit(self._queue, 1, self._submit, self._fence[0]))
+            until = time.perf_counter() + _POLL_S * (not self.physical.on_cpu)  # a CPU driver needs the core
+            while time.perf_counter() < until and lib.vkGetFenceStatus(self.device, self._fence[0]) == vk.VK_NOT_READY:
+                pass
             _check(lib.vkWaitForFences(self.device, 1, self._fence, True, _FOREVER))
             _check(lib.vkResetFences(self.device, 1, self._fence))
         self._held.clear()

@@ -1,10 +1,8 @@
 """Admits shaders by the device's features, and moves data to, from and within the device."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from math import prod
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import vulkan as vk
@@ -34,11 +32,16 @@ class DirectDispatch(Dispatch):
     binds_ranges = True
 
     def __init__(self, physical: Physical, scratch: Path) -> None:
-        self._context, self._scratch = Context(physical), scratch
+        self._context = Context(physical)
         self._mapped = physical.on_cpu
         """Buffers are the host's own memory, which it copies and compares more quickly than a CPU driver does."""
         self._uniforms: dict[str, DeviceBuffer] = {}
         self._plain: DeviceBuffer | None = None
+        if not self._mapped:
+            self._staging = DeviceBuffer(self._context, _STAGING_BYTES, mapped=True)
+            self._differs = DeviceBuffer(self._context, 4, mapped=True)
+            self._comparer = Pipeline(self._context, own_shader(Path(__file__).with_name("differs.comp"), scratch))
+            (self._compared,) = self._comparer.descriptor_sets(1)
 
     def admit(self, needs: Needs, recipe: Recipe) -> list[str]:
         wanted = features_of(needs) + ["subgroupSizeControl"] * bool(recipe.subgroup_size)
@@ -148,21 +151,8 @@ class DirectDispatch(Dispatch):
             self._plain = self.allocate(nbytes)
         return self._plain
 
-    @cached_property
-    def _staging(self) -> DeviceBuffer:
-        return DeviceBuffer(self._context, _STAGING_BYTES, mapped=True)
-
-    @cached_property
-    def _comparer(self) -> tuple[Pipeline, Any]:
-        pipeline = Pipeline(self._context, own_shader(Path(__file__).with_name("differs.comp"), self._scratch))
-        return pipeline, pipeline.descriptor_sets(1)[0]
-
-    @cached_property
-    def _differs(self) -> DeviceBuffer:
-        return DeviceBuffer(self._context, 4, mapped=True)
-
     def _same_part(self, pair: Sequence[DeviceBuffer], start: int, nbytes: int) -> bool:
-        (pipeline, sets), flag = self._comparer, self._differs
+        pipeline, sets, flag = self._comparer, self._compared, self._differs
         ranges = [(buffer.handle, start, -(-nbytes // 16) * 16) for buffer in pair] + [(flag.handle, 0, 4)]
         kind = vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
         write = vk.VkWriteDescriptorSet(dstSet=sets[0], descriptorType=kind, pBufferInfo=ranges)  # bindings 0 to 2
