@@ -3,7 +3,8 @@
     python benchmarks/studies.py measure cpu.json [--backend c] [--study microkernel]
     python benchmarks/studies.py write cpu.json gpu.json
 
-`measure` needs only the base install. `write` also needs plotly, Playwright and Chromium, for the chart.
+`measure` needs only the base install. `write` leaves alone the studies that the reports lack. With all of them, it
+draws the chart, which needs plotly, Playwright and Chromium.
 """
 
 import argparse
@@ -228,12 +229,13 @@ def draw_chart(reports, path):
 
 def write_page(args):
     reports = [Report.model_validate_json(path.read_bytes()) for path in args.reports]
-    sections = {name: study_tables(name, reports) for name in STUDIES}
-    sections["overview"] = f"{device_table(reports)}\n\n![Every comparison, with its interval](images/studies.png)"
-    draw_chart(reports, args.page.parent / "images" / "studies.png")
+    sections = {name: tables for name in STUDIES if (tables := study_tables(name, reports))}
+    if len(sections) == len(STUDIES):
+        sections["overview"] = f"{device_table(reports)}\n\n![Every comparison, with its interval](images/studies.png)"
+        draw_chart(reports, args.page.parent / "images" / "studies.png")
     text = re.sub(
         r"(<!-- measured: (\w+) -->\n).*?(<!-- end -->)",
-        lambda match: f"{match[1]}\n{sections[match[2]]}\n\n{match[3]}",
+        lambda match: f"{match[1]}\n{sections[match[2]]}\n\n{match[3]}" if match[2] in sections else match[0],
         args.page.read_text("utf-8"),
         flags=re.DOTALL,
     )

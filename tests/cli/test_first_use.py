@@ -89,7 +89,7 @@ def test_a_python_without_venv_or_headers_is_named_before_anything_is_made(tmp_p
     """As on a bare Debian. With no apt-get on PATH, setup cannot install them."""
     programs, copy = tmp_path / "bin", tmp_path / script
     for folder in (programs, copy.parent):
-        folder.mkdir()
+        folder.mkdir(parents=True)
     shutil.copy(ROOT / script, copy)
     for name in ("bash", "cat", "cksum", "cut", "dirname"):
         (programs / name).symlink_to(shutil.which(name))
