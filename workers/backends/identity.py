@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from kernwatch.reports.models import MAX_NAME
-from kernwatch.workers.backends.processor import board, processor_model, read
+from kernwatch.reports.backends import Backend
+from kernwatch.reports.models import MAX_NAME, Device
+from kernwatch.workers.backends.processor import board, core_name, processor_model, processor_name, read
 
 AMD, INTEL, NVIDIA = 0x1002, 0x8086, 0x10DE
 
@@ -138,3 +139,17 @@ def model(facts: Facts, root: Path = Path("/")) -> str:
     """One for each model under each driver, whatever that driver's version."""
     driver = re.sub(r"^Intel.* OpenCL (HD )?Graphics$", "Intel OpenCL", facts.driver)
     return f"{(_on_cpu if facts.on_cpu else _gpu)(facts, root)}, {driver}"[:MAX_NAME]
+
+
+def processor_device(backend: Backend, driver: str = "", compiler: str = "") -> Device:
+    """The host's processor, for a backend that runs code on it directly."""
+    name = processor_name()
+    return Device(
+        backend=backend,
+        name=name,
+        model=processor_model()[:MAX_NAME],
+        former_name=core_name() if core_name() != name else "",
+        hardware="cpu",
+        driver=driver,
+        compiler=compiler,
+    )

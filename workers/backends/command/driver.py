@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from kernwatch.reports.models import Device
-from kernwatch.workers.backends import driver_class, host
+from kernwatch.workers.backends import driver_class, identity
 from kernwatch.workers.backends.interface import Unavailable
 
-GPU_NODE = re.compile(r"/dev/(nvidia\d+|dri/renderD\d+|kfd|dxg|mali\d+)")
+GPU_NODE = re.compile(r"/dev/(nvidia\d+|dri/renderD\d+|kfd|dxg|mali\d+|kgsl-3d0|nvmap)")
 
 
 def _nvidia_gpus() -> Iterator[Device]:
@@ -27,7 +27,9 @@ def _nvidia_gpus() -> Iterator[Device]:
         name, uuid = ctypes.create_string_buffer(128), ctypes.create_string_buffer(16)
         if not (cuda.cuDeviceGetName(name, len(name), index) or cuda.cuDeviceGetUuid(uuid, index)):
             driver = f"CUDA {version.value // 1000}.{version.value % 1000 // 10}"
-            yield Device(backend="command", name=name.value.decode(), hardware=f"gpu-{uuid.raw.hex()}", driver=driver)
+            facts = identity.Facts(name=name.value.decode(), driver="NVIDIA CUDA", uuid=uuid.raw)
+            model, hardware = identity.model(facts), identity.hardware(facts)
+            yield Device(backend="command", name=facts.name, model=model, hardware=hardware, driver=driver)
 
 
 def _other_gpus() -> list[Device]:
@@ -52,4 +54,4 @@ class CommandDevices:
     def devices(cls) -> list[Device]:
         if not shutil.which("sh"):
             raise Unavailable("there is no shell")
-        return [Device(backend="command", name=host.processor_name(), hardware="cpu"), *gpus()]
+        return [identity.processor_device("command"), *gpus()]

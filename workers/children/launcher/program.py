@@ -11,12 +11,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from kernwatch.workers.backends import host
 from kernwatch.workers.backends.command.google_benchmark import GoogleBenchmark
 from kernwatch.workers.backends.command.harness import Harness, Ran
 from kernwatch.workers.backends.command.nvbench import NVBench
 from kernwatch.workers.backends.command.pytest_benchmark import PytestBenchmark
 from kernwatch.workers.backends.command.whole import Printed, Wall
+from kernwatch.workers.backends.processor import processor_name
 from kernwatch.workers.checkouts.kept import KeptFolder, source_files
 from kernwatch.workers.checkouts.staleness import is_compiled
 from kernwatch.workers.children.launcher.commands import MAX_LOG_BYTES, MAX_OUTPUT_BYTES, Commands, Limits, ending
@@ -159,4 +159,4 @@ class Program:
         tools = [*_COMPILERS, *(os.environ[name] for name in ("CC", "CXX") if name in os.environ)]
         compilers = [Path(found).resolve() for tool in tools if (found := shutil.which(tool))]
         versions = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in compilers]
-        return json.dumps([argv, self._site.folder, variables, versions, host.processor_name()])
+        return json.dumps([argv, self._site.folder, variables, versions, processor_name()])

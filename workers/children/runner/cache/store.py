@@ -17,6 +17,7 @@ from pathlib import Path
 
 from kernwatch.workers.children.runner.cache.footprint import Footprint, digest
 
+_KEY = "[0-9a-f]" * 32  # others keep their own folders beside these
 _UNUSED_DAYS = 30
 _MAX_BYTES = 8 << 30
 _MAX_ENTRY_BYTES = 2 << 30
@@ -74,7 +75,7 @@ class Store:
         """The least recently used go first."""
         oldest, total = time.time() - _UNUSED_DAYS * 86_400, 0
         with suppress(OSError):
-            for path in sorted(self._folder.glob("*/*"), key=_last_used, reverse=True):
+            for path in sorted(self._folder.glob(f"{_KEY}/*"), key=_last_used, reverse=True):
                 with suppress(OSError):
                     total += path.stat().st_size
                     if total > _MAX_BYTES or _last_used(path) < oldest:
