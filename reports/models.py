@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, computed_field
 
 from kernwatch.reports.backends import Backend
 from kernwatch.reports.terms import MAX_MESSAGE as MAX_MESSAGE
@@ -20,6 +20,7 @@ UNVERIFIED = "Unverified: no check showed that this code is right. Give the suit
 MAX_NAME = 200
 MAX_DIFF = 20_000
 MAX_SAMPLES = 10_000
+MAX_IMPROVEMENTS = 64
 
 
 def _storable(text: str) -> str:
@@ -101,6 +102,51 @@ class Conditions(Model):
     throttled: bool | None = None
 
 
+class Improvement(Model):
+    """A variant that was the best so far, by a search's short timings."""
+
+    evaluation: Count
+    variant: Values
+    time_ns: Nanoseconds
+
+
+class Overall(Model):
+    """The one variant that is best over all of a benchmark's cases, and what it loses to one case's winner."""
+
+    variant: Values
+    change: float
+    interval: tuple[float, float]
+
+
+class Tuned(Model):
+    """How a search came to its winner."""
+
+    ties: Annotated[list[Values], Field(max_length=64)]
+    """The leaders that the final race could not tell from the winner."""
+    legal: Count
+    """How many variants there were to choose from."""
+    evaluations: Count
+    improvements: Annotated[list[Improvement], Field(max_length=MAX_IMPROVEMENTS)] = []
+    axis_costs: Annotated[dict[Name, float], Field(max_length=32)] = {}
+    """For each axis, what another value than the winner's typically cost, as a fraction. From the short timings."""
+    overall: Overall | None = None
+
+
+class Winner(Tuned):
+    """The best variant of one case on one device. The `base_variant` is the baseline variant, unless that won."""
+
+    benchmark: Name
+    case: Values
+    variant: Values
+    backend: Backend | None
+    device: Name
+    time_ns: Nanoseconds
+    base_variant: Values | None = None
+    verdict: Verdict | None = None
+    change: float | None = None
+    interval: tuple[float, float] | None = None
+
+
 class Result(Model):
     """One variant, case and device: head's measurement and, where there is one, its comparison.
 
@@ -155,6 +201,8 @@ class Result(Model):
     """Head's tolerance or check function differs from base's."""
     notes: Annotated[list[Message], Field(max_length=20)] = []
     """Reasons to read the figures with care."""
+    tuned: Tuned | None = None
+    """Only on the winner of a search."""
     conditions: Conditions | None = None
     measuring_s: float | None = None
     """Wall time spent in the timing step, with loading and checking, but without starting a process."""
@@ -231,3 +279,9 @@ class Report(Model):
     """False for two result files that were set side by side, which `head` and `base` then name."""
     partial: bool = False
     """The command was interrupted, and these are its results so far."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def winners(self) -> list[Winner]:
+        """Of a search: one for each benchmark, case and device."""
+        return [Winner.model_validate(dict(one) | dict(one.tuned)) for one in self.results if one.tuned]

@@ -26,7 +26,7 @@ def exit_code(report: Report, strict: bool = False) -> int:
     """
     results = report.results
     if report.base is None:
-        failing = any(result.failed for result in results)
+        failing = any(result.failed for result in results) and not report.winners  # a search expects some to fail
     else:
         failing = any(result.newly_failing or result.verdict == "slower" for result in results)
     if failing:

@@ -13,6 +13,7 @@ from rich.text import Text
 from kernwatch.reports.models import UNVERIFIED, BuildCost, Commit, Report, Result, label
 from kernwatch.reports.outcome import headline, summary_word
 from kernwatch.reports.units import format_bytes, format_change, format_interval, format_time
+from kernwatch.reports.winners import findings
 
 _STYLES = {
     "slower": "bold red",
@@ -131,6 +132,15 @@ def _section(report: Report, results: list[Result], width: int) -> Iterator[Rend
     yield ""
 
 
+def _winners(report: Report) -> Iterator[RenderableType]:
+    for winner in report.winners:
+        where = plain(f" {label(winner.case)} on {winner.backend}: {winner.device}")
+        yield Text.assemble(plain(winner.benchmark, "bold"), where)
+        for word, text in findings(winner):
+            yield Text.assemble((f"  {word:<10}", "dim"), plain(text, "bold" * (word == "winner")))
+        yield ""
+
+
 def _diffs(results: list[Result]) -> Iterator[RenderableType]:
     """Each once: the cases of a variant mostly share their code."""
     titles: dict[str, list[str]] = {}
@@ -165,6 +175,7 @@ def render(report: Report, width: int = 120, diffs: bool = False) -> RenderableT
 
     for _, results in groupby(sorted(report.results, key=section), section):
         parts += _section(report, list(results), width)
+    parts += _winners(report)
     if diffs:
         parts += _diffs(report.results)
     for gap in report.gaps:

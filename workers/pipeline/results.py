@@ -42,6 +42,10 @@ def _cautions(timing: Timing, time_ns: float, case: PlannedCase, ceilings: Ceili
         )
     if timing.estimate and timing.estimate.uneven:
         notes.append("one side is slow on only some calls, so the times and the change are of means")
+    if timing.estimate and (mean := timing.estimate.mean_change) is not None:
+        notes.append(
+            f"the change is that of the usual call, but the mean time moved by {mean:+.0%}: a few calls were slow"
+        )
     if timing.conditions.throttled:
         notes.append("the device was throttled")
     return notes
@@ -77,6 +81,7 @@ def to_result(finding: Finding, work: Work) -> Result:
         build=head.cost if head else None,
         base_build=base.cost if base else None,
         code_diff=finding.code_diff,
+        tuned=finding.tuned,
         workload=head.workload if head else None,
         check_changed=bool(base and head and base.check != head.check),
         notes=list(dict.fromkeys(map(clip, notes)))[:_MAX_NOTES],

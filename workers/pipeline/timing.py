@@ -1,9 +1,10 @@
 """Asks a source for blocks until the verdict is clear or the budget is spent."""
 
+import math
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from statistics import fmean
+from statistics import fmean, median
 from typing import Generic
 
 from kernwatch.reports.models import Cache, Conditions, Device
@@ -21,6 +22,21 @@ _BLOCKS_ALONE = 3
 
 
 @dataclass(frozen=True)
+class Glance:
+    """Stands in for the stopping rule while a search ranks variants. It gives a change, and never a verdict."""
+
+    blocks: int
+    hopeless: float
+    """One block is enough where head takes this many times as long as base."""
+
+    def estimate(self, blocks: list[Samples]) -> Estimate | None:
+        ratios = [math.exp(block_estimate(one.samples[0], one.samples[1], one.tick_ns).quick) for one in blocks]
+        if len(ratios) < self.blocks and min(ratios) < self.hopeless:
+            return None
+        return Estimate("inconclusive", median(ratios) - 1, (min(ratios) - 1, max(ratios) - 1), 0, False)
+
+
+@dataclass(frozen=True)
 class Method:
     """What the task's options and the benchmark's own choices come to."""
 
@@ -32,6 +48,7 @@ class Method:
     budget_s: float
     timeout_s: float
     sanitize: bool = False
+    glance: Glance | None = None
 
     def first_timeout_s(self, device: Device) -> float:
         """A driver may compile at a process's first launch, which is not the kernel's time."""
@@ -66,7 +83,7 @@ class _Tally:
         self.timing = Timing()
         self.test = SequentialTest(method.threshold, method.share)
         self._pace = Pace(device.kind, method.budget_s)
-        self._budget_s = method.budget_s
+        self._budget_s, self._glance = method.budget_s, method.glance
 
     def next_block_s(self) -> float:
         so_far = self.timing.blocks, self.timing.seconds
@@ -81,6 +98,9 @@ class _Tally:
         out_of_time = timing.seconds + seconds > self._budget_s  # one more would overrun
         if len(block.samples) == 1:
             return len(timing.blocks) == _BLOCKS_ALONE or out_of_time
+        if self._glance:
+            timing.estimate = self._glance.estimate(timing.blocks)
+            return timing.estimate is not None
         base, head = block.samples
         few_calls = self._pace.few_calls(timing.blocks)
         timing.estimate = self.test.add(block_estimate(base, head, block.tick_ns), out_of_time, few_calls)

@@ -1,10 +1,12 @@
 """What a way to measure is asked to do on one device, and what it answers."""
 
 from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, TypeVar
 
-from kernwatch.reports.models import Device, Gap, Values, Verdict, clip, label
+from kernwatch.reports.models import Device, Gap, Tuned, Values, Verdict, clip, label
 from kernwatch.reports.unmatched import Unmatched
 from kernwatch.workers.host.child import Workspace
 from kernwatch.workers.host.locks import Locks
@@ -15,6 +17,8 @@ from kernwatch.workers.pipeline.timing import Method, Timing
 from kernwatch.workers.task import Options
 from kernwatch.workers.wire.messages import PlannedCase
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -23,6 +27,20 @@ class Progress:
     total: int
     """Cases, over all devices."""
     unmatched: Unmatched | None = None
+
+
+class Kept(ExitStack):
+    """What a way starts once for a device, such as its processes. A search gives it work many times over."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._things: dict[type, Any] = {}
+
+    def one(self, kind: type[T], start: Callable[[], T]) -> T:
+        if kind not in self._things:
+            self._things[kind] = start()
+        thing: T = self._things[kind]
+        return thing
 
 
 @dataclass(frozen=True)
@@ -42,6 +60,7 @@ class Work:
     locks: Locks
     cache: Path
     options: Options
+    kept: Kept = field(default_factory=Kept)
 
     @property
     def across_commits(self) -> bool:
@@ -73,6 +92,7 @@ class Finding:
     baseline_ns: float | None = None
     """The baseline variant's time. A machine drifts, so the others' times are taken from this and their changes."""
     code_diff: str | None = None
+    tuned: Tuned | None = None
     notes: list[str] = field(default_factory=list)
 
 
