@@ -173,7 +173,7 @@ def test_amds_opencl_gpus_that_differ_only_in_their_domain_are_found(tmp_path, m
         write_files(tmp_path, {f"sys/class/kfd/kfd/topology/nodes/{node}/properties": properties})
         write_files(tmp_path, pci(AMD, 0x74B5, address=address))
     answers = {0x4037: struct.pack("<I17x3B", 1, 0, 0, 0), 0x4038: b"AMD Instinct MI300X VF\0"}
-    monkeypatch.setattr(opencl, "_query", lambda device, what, nbytes: answers.get(what))
+    monkeypatch.setattr(opencl, "query_device", lambda device, what, nbytes: answers.get(what))
     platform = SimpleNamespace(name=ROCM, version="OpenCL 2.1 AMD-APP")
     gpus = [SimpleNamespace(name="gfx942", type=4, vendor_id=AMD, driver_version="3614", int_ptr=n) for n in (1, 2)]
     found = [opencl.describe(platform, gpu, gpus, tmp_path) for gpu in gpus]

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from kernwatch.workers.backends.opencl.devices import query_device
 from kernwatch.workers.backends.opencl.parameters import Parameter
 from kernwatch.workers.wire.channel import Failed
 from kernwatch.workers.wire.messages import Sampling, Texels
 
+_PITCH_ALIGNMENT = 0x104A
 _DIMENSIONS = {
     "image1d_t": 1,
     "image1d_buffer_t": 1,
@@ -68,7 +70,7 @@ def _type_and_limits(device: Any, texels: Texels) -> tuple[int, list[int]]:
 def _require_rows_over_a_buffer(device: Any, texels: Texels) -> None:
     if "cl_khr_image2d_from_buffer" not in device.extensions:
         raise Failed("unsupported", "this device has no 2D images over a buffer (cl_khr_image2d_from_buffer)")
-    if texels.width % (alignment := device.image_pitch_alignment or 1):
+    if texels.width % (alignment := int.from_bytes(query_device(device, _PITCH_ALIGNMENT, 4) or b"", "little") or 1):
         raise Failed("unsupported", f"an image over a buffer is a multiple of {alignment} wide here: pad it with pack=")
 
 

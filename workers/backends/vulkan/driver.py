@@ -60,7 +60,7 @@ def _code(module: Module, recipe: Recipe) -> bytes:
 
 class VulkanDriver(Driver):
     suffixes = (".comp", ".glsl", ".hlsl", ".spv")
-    sample_ns = 200_000
+    sample_ns = 100_000
     compiles_at_launch = True
 
     def __init__(self, device: Device, scratch: Path, cache: Path) -> None:
