@@ -93,6 +93,36 @@ class BuildCost(Model):
     shared_bytes: Count | None = None
 
 
+class Activity(Model):
+    """One kind of work that a Python call gives its GPU, or one kind of wait for it. The figures are for one call."""
+
+    kind: Literal["kernel", "copy", "fill", "sync"]
+    name: Message
+    """A kernel's name; a copy's direction; what a `sync` waits for: `stream`, `event` or `device`."""
+    count: float
+    time_ns: float
+    """Of all of them: the device's time, or for a `sync` the host's."""
+    bytes: Count | None = None
+    registers: Count | None = None
+    """This and the next three are of a kernel's longest launch."""
+    shared_bytes: Count | None = None
+    groups: Count | None = None
+    group_size: Count | None = None
+
+
+class CallProfile(Model):
+    """What one side's Python call does. The times are medians, and are not paired."""
+
+    call_ns: Nanoseconds
+    """From the call until its work is done, on the host's clock."""
+    device_ns: Nanoseconds | None = None
+    """For which a GPU is busy, over all streams."""
+    activities: Annotated[list[Activity], Field(max_length=32)] = []
+    """The longest first."""
+    autotuned: Annotated[dict[Name, Message], Field(max_length=32)] = {}
+    """What Triton's autotuner chose, by kernel."""
+
+
 class Conditions(Model):
     """The state of the hardware while it was timed, where it can be read."""
 
@@ -190,6 +220,9 @@ class Result(Model):
 
     build: BuildCost | None = None
     base_build: BuildCost | None = None
+    call: CallProfile | None = None
+    """For the backend `python`."""
+    base_call: CallProfile | None = None
     code_diff: CodeDiff | None = None
     """A unified diff of the generated code, from base to head, where the toolchain gives text."""
 

@@ -19,3 +19,5 @@ class HostSettings(BaseSettings):
     # Not under TMPDIR, which differs between the users and services that must share the locks.
     lock_dir: Path = Path("/tmp/kernwatch-locks")
     vulkan_dispatch: Literal["direct", "kp"] = "direct"
+    python: Path | None = None
+    """Runs each `bench.py` for which neither `--python` nor the repository names an interpreter."""

@@ -17,3 +17,5 @@ class Checkout:
     """Its folders that stand in for those of the working tree on Python's path, as after `pip install -e`."""
     name: str = "benchmark"
     """The repository's, for a benchmark at its root."""
+    working_tree: Path | None = None
+    """The user's, where this is a copy from it. An editable install, or a virtual environment, is there."""

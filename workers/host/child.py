@@ -37,6 +37,7 @@ _SANDBOX_VARIABLES = re.compile(
     r"PATH|LANG|LC_\w+|CC|LD_LIBRARY_PATH|PYTHONPATH"
     r"|(OCL_ICD|POCL|RUSTICL|VK|LP|MESA|RADV|CUDA|HIP|HSA|ROCR|ZE|OPENBLAS|OMP|__GLX?|__EGL)_\w+"
 )
+_INSTALLERS_VARIABLES = re.compile(r"(PIP|UV|CONDA|MAMBA|SSL_CERT)_\w+|REQUESTS_CA_BUNDLE|(?i:(https?|no)_proxy)")
 _SECRET_VARIABLES = re.compile(r"KERNWATCH_\w+|\w*TOKEN\w*")
 
 
@@ -63,11 +64,28 @@ class Workspace:
             raise Stopped
 
 
-def _environment(folder: Path, sandboxed: bool) -> dict[str, str]:
+@dataclass(frozen=True)
+class Interpreter:
+    """The Python that runs a child."""
+
+    path: Path | None = None
+    """None for kernwatch's own."""
+    variables: tuple[tuple[str, str], ...] = ()
+    """For its environment. A repository may have chosen them."""
+    folders: tuple[Path, ...] = ()
+    """What a sandbox must let it read."""
+
+
+def _environment(folder: Path, sandbox: "Sandbox | None") -> dict[str, str]:
+    def passed_on(name: str) -> object:
+        return (
+            not sandbox
+            or _SANDBOX_VARIABLES.fullmatch(name)
+            or (sandbox.network and _INSTALLERS_VARIABLES.fullmatch(name))
+        )
+
     environment = {
-        name: value
-        for name, value in os.environ.items()
-        if not _SECRET_VARIABLES.fullmatch(name) and (not sandboxed or _SANDBOX_VARIABLES.fullmatch(name))
+        name: value for name, value in os.environ.items() if not _SECRET_VARIABLES.fullmatch(name) and passed_on(name)
     }
     # Drivers' caches would falsify build times, so they start empty in each process. Its later loads are then quick.
     return environment | {
@@ -100,16 +118,19 @@ class Child:
         workspace: Workspace,
         checkouts: Sequence[Path] = (),
         gpu: bool = False,
-        python: Path | None = None,
+        python: Interpreter = Interpreter(),
     ) -> None:
-        """python: the interpreter, where it is not kernwatch's own."""
         self._workspace = workspace
         folder = Path(tempfile.mkdtemp(dir=workspace.scratch))
         self._pulse = os.open(folder / "pulse", os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
         os.truncate(self._pulse, PULSE.size)
-        argv = [str(python or sys.executable), str(_START), module, str(folder)]
+        argv = [str(python.path or sys.executable), str(_START), module, str(folder)]
+        if python.variables:  # set only inside a sandbox: LD_PRELOAD, for one, would run code in bubblewrap itself
+            argv = ["/usr/bin/env", "--", *(f"{name}={value}" for name, value in python.variables), *argv]
         if workspace.sandbox:
-            argv = workspace.sandbox.wrap(argv, readable=[], writable=[workspace.scratch, *checkouts], gpu=gpu)
+            argv = workspace.sandbox.wrap(
+                argv, readable=python.folders, writable=[workspace.scratch, *checkouts], gpu=gpu
+            )
         self._process = subprocess.Popen(
             argv,
             stdin=subprocess.PIPE,
@@ -117,7 +138,7 @@ class Child:
             stderr=subprocess.PIPE,
             bufsize=0,
             cwd=folder,
-            env=_environment(folder, workspace.sandbox is not None),
+            env=_environment(folder, workspace.sandbox),
             start_new_session=True,
         )
         assert self._process.stdin and self._process.stdout and self._process.stderr

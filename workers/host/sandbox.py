@@ -24,6 +24,10 @@ _SYSTEM = (
     *("/sys/class/dmi/id/sys_vendor", "/sys/firmware/devicetree/base/compatible"),
     *("/sys/devices/soc0/soc_id", "/sys/devices/soc1/soc_id"),
 )
+_NETWORK = (
+    *("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/ssl/certs", "/etc/pki/tls/certs"),
+    *("/etc/pki/ca-trust", "/etc/pip.conf", "/etc/uv", "/etc/conda"),
+)
 _GPU_RUNTIMES = ("rocm*", "amdgpu*", "intel")  # in /opt. ROCm's libraries are registered under their version's folder
 _GPU_NODES = (
     *("nvidia*", "dri/renderD*", "kfd", "dxg", "mali*"),
@@ -66,6 +70,12 @@ class Sandbox:
     """Where the host keeps its device nodes."""
     name: str = "sandbox"
     """The host name inside, by which `enforce` knows this sandbox's processes."""
+    network: bool = False
+    """Only for a trusted command that installs packages, where the worker's operator allows it."""
+
+    def shows(self, path: Path) -> bool:
+        shared = _outermost([*_host_paths(), *self.extra])
+        return any(map(path.is_relative_to, shared)) and not any(map(path.is_relative_to, self.hidden))
 
     def wrap(self, argv: Sequence[str], *, readable: Sequence[Path], writable: Sequence[Path], gpu: bool) -> list[str]:
         """The command that runs `argv` in the sandbox, where every path keeps its name.
@@ -79,8 +89,10 @@ class Sandbox:
         command += ["--proc", "/proc", "--dev", "/dev", *temporary, "/dev/shm", *temporary, "/tmp"]
         command += ["--setenv", "HOME", "/tmp", "--setenv", "TMPDIR", "/tmp"]
         command += ["--setenv", "PYTHONUSERBASE", site.getuserbase()]
+        command += ["--share-net"] * self.network
 
-        shared = _outermost([*_host_paths(), *self.extra, *([Path("/sys")] if gpu else [])])
+        wanted = map(Path, ("/sys",) * gpu + _NETWORK * self.network)
+        shared = _outermost([*_host_paths(), *self.extra, *wanted])
         for path in shared:
             # Where /lib links into /usr it must stay a link: PoCL finds its headers by going up from its library.
             merged = str(path) in _SYSTEM and path.is_symlink() and path.resolve().is_relative_to("/usr")
@@ -139,16 +151,28 @@ class Sandbox:
             )
 
 
+def interpreter_paths(python: Path) -> list[Path]:
+    """What another Python needs to read. It is asked outside the sandbox, so it must be the operator's own choice."""
+    code = "import site, sys; print(sys.executable, sys.prefix, sys.base_prefix, *site.getsitepackages(), sep='\\n')"
+    with suppress(OSError, subprocess.CalledProcessError):  # a task that uses it will say what is wrong
+        executable, *folders = subprocess.check_output([python, "-I", "-c", code], text=True).splitlines()
+        return [*_links(Path(executable)), *map(Path, folders)]
+    return []
+
+
+def _links(python: Path) -> Iterator[Path]:
+    while python.is_symlink():
+        python = Path(os.path.normpath(python.parent / python.readlink()))
+        yield python
+
+
 def _host_paths() -> Iterator[Path]:
     yield from map(Path, (*_SYSTEM, sys.prefix, sys.base_prefix, *site.getsitepackages()))
     for pattern in _GPU_RUNTIMES:
         yield from Path("/opt").glob(pattern)
     if site.ENABLE_USER_SITE:
         yield Path(site.getusersitepackages())
-    python = Path(sys.executable)
-    while python.is_symlink():
-        python = Path(os.path.normpath(python.parent / python.readlink()))
-        yield python
+    yield from _links(Path(sys.executable))
     for package in _PACKAGES:
         yield Path(str(files(package)))
     for name in _PATH_VARIABLES:

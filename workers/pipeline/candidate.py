@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kernwatch.reports.models import BuildCost, Status, Values
+from kernwatch.reports.models import BuildCost, CallProfile, Status, Values
 
 
 @dataclass(kw_only=True, eq=False)
@@ -25,6 +25,10 @@ class Candidate:
 
     @property
     def cost(self) -> BuildCost | None:
+        return None
+
+    @property
+    def profile(self) -> CallProfile | None:
         return None
 
     @property

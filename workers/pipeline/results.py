@@ -80,6 +80,8 @@ def to_result(finding: Finding, work: Work) -> Result:
         base_variant=base.variant if base else None,
         build=head.cost if head else None,
         base_build=base.cost if base else None,
+        call=head.profile if head else None,
+        base_call=base.profile if base else None,
         code_diff=finding.code_diff,
         tuned=finding.tuned,
         workload=head.workload if head else None,

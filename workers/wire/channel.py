@@ -87,7 +87,12 @@ def hand_over() -> None:
     if not (copy := os.fork()):
         _die_with_parent()
     elif (status := os.waitstatus_to_exitcode(os.waitpid(copy, 0)[1])) != _HANDED_BACK:
-        os._exit(status if status >= 0 else 128 - status)
+        end_as(status)
+
+
+def end_as(status: int) -> NoReturn:
+    """As a fork of this process ended, with the status that a shell would give."""
+    os._exit(status if status >= 0 else 128 - status)
 
 
 def hand_back() -> NoReturn:

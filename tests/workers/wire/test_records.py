@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from kernwatch.cli.main import app
-from kernwatch.workers.host.child import Child, ChildFailed, Workspace
+from kernwatch.workers.host.child import Child, ChildFailed, Interpreter, Workspace
 from kernwatch.workers.wire import plans as m
 from tests.workers.interpreters import numpy_only
 
@@ -22,7 +22,7 @@ def planner(tmp_path):
     for absent in ("pydantic", "kernwatch"):
         assert subprocess.run([python, "-I", "-c", f"import {absent}"], capture_output=True).returncode
     assert CliRunner().invoke(app, ["init", str(tmp_path / "new"), "--backend", "c"]).exit_code == 0
-    with closing(Child("kernwatch.workers.children.planner", Workspace(tmp_path), python=python)) as child:
+    with closing(Child("kernwatch.workers.children.planner", Workspace(tmp_path), python=Interpreter(python))) as child:
         yield child
 
 
