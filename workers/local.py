@@ -12,14 +12,22 @@ from pathlib import Path, PurePosixPath
 from kernwatch.reports.backends import Backend
 from kernwatch.reports.models import Commit, Device, Gap, Report, Result, clip
 from kernwatch.reports.outcome import NO_ANCESTOR
-from kernwatch.reports.unmatched import Unmatched
+from kernwatch.reports.unmatched import MAX_NAMES, Unmatched
 from kernwatch.workers.checkouts import git
 from kernwatch.workers.checkouts.checkout import Checkout
 from kernwatch.workers.checkouts.lending import lend
 from kernwatch.workers.devices.ceilings import with_ceilings
 from kernwatch.workers.devices.discovery import discover
 from kernwatch.workers.pipeline.measure import Progress, measure
-from kernwatch.workers.task import BENCH_FILE, Folders, Options, SuiteOptions, find_benchmarks, names_device
+from kernwatch.workers.task import (
+    BENCH_FILE,
+    Folders,
+    Options,
+    SuiteOptions,
+    find_benchmarks,
+    names_device,
+    select_benchmarks,
+)
 
 
 class BadCall(Exception):
@@ -49,7 +57,8 @@ def run(path: Path, request: Request) -> Report:
     if not folders:
         raise BadCall(f"there is no {BENCH_FILE} under {path}; `kernwatch init` writes one")
     head = Checkout(root, name=root.name)
-    return _measure_all(folders, head, None, request)
+    folders, names = _selected(folders, head, head, request)
+    return _measure_all(folders, head, None, request, names)
 
 
 def compare(base_ref: str, head_ref: str | None, path: Path | None, bench_from: str | None, request: Request) -> Report:
@@ -84,8 +93,9 @@ def compare(base_ref: str, head_ref: str | None, path: Path | None, bench_from: 
 
             old, new = checkout(base, "base"), checkout(head, "head")
             lent = checkout(lender, "lent") if lender else None
+            folders, names = _selected(folders, lent or new, lent or old, request)
             gaps = [Gap(reason=clip(text)) for one in folders if lent for text in lend(lent, (old, new), one.path)]
-            report = _measure_all(folders, new, old, request)
+            report = _measure_all(folders, new, old, request, names)
     except git.GitError as error:
         raise BadCall(str(error)) from None
     return report.model_copy(update={"head": head, "base": base, "gaps": gaps + report.gaps, "notes": notes})
@@ -115,6 +125,15 @@ def _commits(root: Path, base_ref: str, head_ref: str | None) -> tuple[Commit, C
     if not git.lacks(root, head.sha, base.sha or ""):
         return base, head, []
     return base, head, [clip(f"{NO_ANCESTOR} To compare with their merge base, give {base_ref}...{head_ref or ''}")]
+
+
+def _selected(
+    folders: list[Folders], head: Checkout, base: Checkout, request: Request
+) -> tuple[list[Folders], list[str]]:
+    def read(side: str, name: str) -> bytes:
+        return git.read((head if side == "head" else base).root, None, name)
+
+    return select_benchmarks(folders, request.options, read, head.name)
 
 
 def _python_path(root: Path, copy: Path) -> tuple[str, ...]:
@@ -159,12 +178,15 @@ def _devices(request: Request) -> tuple[list[Device], list[Gap]]:
     return list(models.values()), gaps
 
 
-def _measure_all(folders: list[Folders], head: Checkout, base: Checkout | None, request: Request) -> Report:
+def _measure_all(
+    folders: list[Folders], head: Checkout, base: Checkout | None, request: Request, names: Sequence[str] = ()
+) -> Report:
+    """names: of the benchmarks that there are, for a filter that matches none."""
     devices, missing = _devices(request)
     results: list[Result] = []
     gaps: list[Gap] = []
     owners: dict[str, Folders] = {}
-    unmatched: list[Unmatched] = []
+    unmatched = [Unmatched(stage="benchmark", names=list(names[: MAX_NAMES + 1]))] if names else []
 
     def collect(one: Folders) -> None:
         events = measure(one, head, base, devices, request.options, share=1 / len(folders), ceilings=with_ceilings)

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
-from kernwatch.reports.models import Cache, Model, Name, Value
+from kernwatch.reports.models import MAX_NAME, Cache, Model, Name, Value, clip
 from kernwatch.reports.unmatched import Unmatched, why_nothing
 
 BENCH_FILE = "bench.py"
@@ -108,16 +108,40 @@ class Folders(Model):
         return self.head or self.base or "."
 
 
-def declared_name(source: bytes) -> str | None:
-    """The `name=` of a `bench.py`, where it is a plain string. The file is parsed and never run."""
+def declared_name(source: bytes, default: str = "") -> str | None:
+    """A benchmark's name, where its `bench.py` shows it plainly. The file is parsed and never run."""
+    names: list[ast.expr] = []
     with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
         for node in ast.walk(ast.parse(source if len(source) <= MAX_PARSED_BYTES else b"")):
             match node:
-                case ast.Call(func=ast.Name(id="Benchmark") | ast.Attribute(attr="Benchmark"), keywords=keywords):
-                    for keyword in keywords:
-                        if keyword.arg == "name" and isinstance(keyword.value, ast.Constant):
-                            return str(keyword.value.value)
+                case ast.Call(func=ast.Name(id=kind) | ast.Attribute(attr=kind)) if kind in ("Benchmark", "Suite"):
+                    given = {keyword.arg: keyword.value for keyword in node.keywords}
+                    names.append(given.get("name") or given.get(None) or ast.Constant(None))  # None is for **options
+    match names:
+        case [ast.Constant(value=name)]:
+            return str(name or default) or None
     return None
+
+
+def select_benchmarks(
+    found: list[Folders], options: Options, read: Callable[[Literal["head", "base"], str], bytes], root_name: str
+) -> tuple[list[Folders], list[str]]:
+    """Those that the options may want, and the names that could be read without running anything.
+
+    One whose name is computed stays, unless every name that is asked for has been found.
+    """
+    if not options.benchmarks or options.suite:
+        return found, []
+    names = [
+        declared_name(
+            read("head" if one.head else "base", str(PurePosixPath(one.path, BENCH_FILE))),
+            PurePosixPath(one.path).name or root_name,
+        )
+        for one in found
+    ]
+    seeking = not set(options.benchmarks) <= set(names)
+    kept = [one for one, name in zip(found, names, strict=True) if (options.wants_benchmark(name) if name else seeking)]
+    return kept, [clip(name, MAX_NAME) for name in names if name]
 
 
 def find_benchmarks(

@@ -44,8 +44,8 @@ def submit_job(
         service.submissions.count(project.name)
     _check_backlog(service, project)
     mirror = service.mirror(project)
-    commits = mirror.resolve_all(*filter(None, [request.head, request.base]))
-    sources = describe_sources(service, project, *commits)
+    head, *base = mirror.resolve_all(*filter(None, [request.head, request.base]))
+    sources = describe_sources(service, project, head, next(iter(base), None), request.options)
     if request.options.suite:
         at_the_root = Folders(head=".", base=sources.base and ".")
         sources = sources.model_copy(update={"benchmarks": [at_the_root]})

@@ -179,4 +179,5 @@ def read_report(
         results=results,
         devices=read_devices(session, job.id),
         gaps=gaps,
+        notes=job.sources.get("notes", []),
     )

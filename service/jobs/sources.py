@@ -10,6 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from kernwatch.reports.models import Model, clip
+from kernwatch.reports.outcome import NO_ANCESTOR
 from kernwatch.service.context import Service
 from kernwatch.service.errors import InvalidError, RepositoryError, TooLargeError
 from kernwatch.service.jobs.compatibility import newer_source
@@ -18,7 +19,7 @@ from kernwatch.service.repositories.mirrors import Mirror
 from kernwatch.service.repositories.trees import Tree, is_within, read_tree
 from kernwatch.service.store.tables import Project
 from kernwatch.workers.protocol import Source
-from kernwatch.workers.task import BENCH_FILE, Folders, find_benchmarks
+from kernwatch.workers.task import BENCH_FILE, Folders, Options, find_benchmarks, select_benchmarks
 
 MAX_FILES = 100_000
 MAX_BENCHMARKS = 1000
@@ -37,6 +38,8 @@ class JobSources(Model):
     benchmarks: list[Folders]
     novelty: str | None = None
     """Something in either commit that a worker of the first protocol does not know."""
+    notes: list[str] = []
+    """For the job's report."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ def _summarise(mirror: Mirror, commit: str, paths: tuple[str, ...], submodules_f
     )
 
 
-def describe_sources(service: Service, project: Project, head: str, base: str | None = None) -> JobSources:
+def describe_sources(service: Service, project: Project, head: str, base: str | None, options: Options) -> JobSources:
     """Of commits that the mirror has, by their full hashes."""
     head_files = _within_limits(service, project, head)
     base_files = _within_limits(service, project, base) if base else None
@@ -82,12 +85,16 @@ def describe_sources(service: Service, project: Project, head: str, base: str | 
             return service.mirror(project).git("cat-file", "blob", f"{head if side == 'head' else base}:{path}")
         return b""
 
+    found = find_benchmarks(head_files.bench_files, base_files.bench_files if base_files else (), read)
+    wanted, _ = select_benchmarks(found, options, read, project.name)
+    fork = service.mirror(project).merge_base(head, base) if base else None
     return JobSources(
         paths=tuple(project.paths),
         submodules_from=tuple(map(redact, project.submodules_from)),
         head=head_files.source,
         base=base_files.source if base_files else None,
-        benchmarks=find_benchmarks(head_files.bench_files, base_files.bench_files if base_files else (), read),
+        benchmarks=wanted or found,  # whose tasks then say what there is to choose from
+        notes=[f"{NO_ANCESTOR} Their merge base is {fork[:10]}."] if fork and fork != base else [],
         novelty=head_files.novelty or (base_files.novelty if base_files else None),
     )
 

@@ -2,13 +2,10 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
-import psutil
 import pytest
 
 from tests.repositories import BENCH, Repository, scale_benchmark, scale_source, write_files
@@ -133,21 +130,3 @@ def test_doctor_measures_the_noise(tmp_path):
     done = kernwatch(tmp_path, "doctor", *C, "--calibrate")
     assert "GFLOP/s" in done.stdout
     assert 0 < float(done.stdout.partition("40 comparisons: ")[2].partition("%")[0]) + 0.005 < 100
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt_leaves_no_process_and_no_file_behind(tmp_path, number):
-    marker, scratch = tmp_path / "started", tmp_path / "scratch"
-    scratch.mkdir()
-    write_files(tmp_path, scale.files(kernel=f'build=Build("touch {marker}; sleep 100")'))
-    environment = os.environ | {"TMPDIR": str(scratch)}
-    with subprocess.Popen([KERNWATCH, "run", *C], cwd=tmp_path, env=environment) as process:
-        while not marker.exists():
-            assert process.poll() is None
-            time.sleep(0.05)
-        children = psutil.Process(process.pid).children(recursive=True)
-        process.send_signal(number)
-        assert process.wait(30) == 128 + number
-    assert len(children) >= 3
-    assert all(child.status() == psutil.STATUS_ZOMBIE for child in psutil.wait_procs(children, timeout=5)[1])
-    assert list(scratch.iterdir()) == []

@@ -24,6 +24,7 @@ _SYSTEM_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
 _PLACE_DEPENDENT = (".dynstr", ".dynsym", ".dynamic", ".note.gnu.build-id", ".gnu.version_r", ".gnu.version_d")
 _SHF_ALLOC, _SHF_EXECINSTR = 2, 4
 _STB_WEAK = 2
+_OPENING = re.compile(r"_*(f|fre|dl|p)?open(at|dir)?(64)?(_2)?|_Z\w*basic_(filebuf|i?fstream)\w*")
 _MAX_LISTED = 100
 
 libc.dlclose.argtypes = (ctypes.c_void_p,)
@@ -42,6 +43,7 @@ class Bundle(Model):
     system: list[str]
     digest: str
     code_bytes: int
+    opens_files: bool = False
 
 
 def _dependencies(path: Path, beside: Sequence[Path]) -> dict[str, Path]:
@@ -87,6 +89,7 @@ def bundle(path: Path, beside: Sequence[Path], folder: Path) -> Bundle:
     own = {"": path} | {name: place for name, place in needed.items() if name not in system}
     files = {name: f"{index}.so" for index, name in enumerate(own)}
     libraries, digest = [], hashlib.sha256(str(sorted(system)).encode())
+    opens_files = False
     for name, place in own.items():
         data = bytearray(place.read_bytes())
         try:
@@ -104,6 +107,7 @@ def bundle(path: Path, beside: Sequence[Path], folder: Path) -> Bundle:
             elif tag.entry.d_tag == "DT_NEEDED" and tag.needed in files:
                 names[strings["sh_offset"] + tag.entry.d_val] = files[tag.needed]
         for index, symbol in enumerate(symbols.iter_symbols()):
+            opens_files |= bool(_OPENING.fullmatch(symbol.name))
             # g++ makes the statics of templates and inline functions "unique": one for the whole process.
             if symbol["st_info"]["bind"] == "STB_LOOS":
                 at = symbols["sh_offset"] + index * symbols["sh_entsize"] + 4
@@ -113,7 +117,9 @@ def bundle(path: Path, beside: Sequence[Path], folder: Path) -> Bundle:
         libraries.append(Library(file=files[name], names=names))
     places = [str(needed[name]) for name in sorted(system)]
     size = sum(map(code_bytes, own.values()))
-    return Bundle(libraries=libraries, system=places, digest=digest.hexdigest(), code_bytes=size)
+    return Bundle(
+        libraries=libraries, system=places, digest=digest.hexdigest(), code_bytes=size, opens_files=opens_files
+    )
 
 
 def load(bundle: Bundle, folder: Path, scratch: Path, checked: bool = False) -> ctypes.CDLL:

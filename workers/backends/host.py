@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import platform
 import re
+import signal
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -77,6 +78,8 @@ def run_tool(argv: Sequence[str | Path], cwd: str | None = None, timeout: float 
     if done.returncode:
         # A long log ends with its cause, or for a compiler begins with it.
         output = output if len(output) <= 6000 else f"{output[:3000]}\n…\n{output[-3000:]}"
+        if -done.returncode in (signal.SIGKILL, signal.SIGTERM):
+            output += "\nKilled"  # as a shell says it, which is how the host's trouble is known
         raise Failed("build_failed", output or f"{argv[0]} exited with status {done.returncode}")
     return output
 

@@ -41,6 +41,7 @@ class Built:
     """What makes this code itself: no paths, times or debug information."""
     cost: BuildCost
     notes: list[str] = field(default_factory=list)
+    opens_files: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class Step:
 
     launch: Launch
     folder: Path
+    root: str = "."
+    """Its checkout, where a relative path that the kernel opens must lead."""
 
 
 class Program(ABC):
@@ -110,6 +113,9 @@ class Driver(ABC):
     def finish_build(self, step: Step, cost: BuildCost) -> Built | None:
         """Adds what the driver compiled at the first launch to the step's folder, where it can be had."""
         return None
+
+    def check_local_memory(self, steps: Sequence[Step], regions: Mapping[str, Region]) -> None:  # noqa: B027
+        """Runs the steps once with guards behind their `Local` arguments, where the API allows any."""
 
     def sees_lengths(self, step: Step) -> bool:
         """Whether the kernel asks for its buffers' lengths, so that they can have neither guards nor slack."""

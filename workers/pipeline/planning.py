@@ -15,10 +15,10 @@ PLAN_TIMEOUT_S = 600
 class BenchmarkError(Exception):
     """A mistake in a `bench.py`, with its file and line."""
 
-    def __init__(self, message: str, foreign: bool = False) -> None:
-        """foreign: the file is some other program of that name."""
+    def __init__(self, message: str, foreign: bool = False, of_variant: bool = False) -> None:
+        """foreign: the file is some other program of that name. of_variant: the case's other variants may be sound."""
         super().__init__(message)
-        self.foreign = foreign
+        self.foreign, self.of_variant = foreign, of_variant
 
 
 class Planner:
@@ -40,10 +40,21 @@ class Planner:
         self.plan()
         return self._ask(request, answer)
 
-    def check(self, subject: m.Subject, outputs: m.Outputs) -> None:
-        """A check that raises has not passed: the poison in an unwritten output can break any `unpack`."""
+    def check(self, subject: m.Subject, outputs: m.Outputs, base: "Planner | None" = None) -> None:
+        """A check that raises has not passed: the poison in an unwritten output can break any `unpack`.
+
+        base: must accept them too, or a commit could excuse its own error.
+        """
         try:
-            message = self.ask(m.Check(subject=subject, outputs=outputs), m.Objection).message
+            answer = self.ask(
+                m.Check(subject=subject, outputs=outputs, keep=bool(base and not outputs.draw)), m.Objection
+            )
+            message = answer.message
+            if base and answer.kept:
+                message = base.ask(m.Judge(case=subject.case, path=answer.kept), m.Objection).message
+                message = (
+                    message and f"{message}. Head's tolerance or check allows this, but base's stricter one applies"
+                )
         except BenchmarkError as error:
             message = f"its output could not be checked: {error}"
         if message:
@@ -60,4 +71,6 @@ class Planner:
             return self._child.ask(request, answer, PLAN_TIMEOUT_S)
         except ChildFailed as error:
             where = "" if self._child.alive else f"{self._request.folder}/bench.py: "
-            raise BenchmarkError(f"{where}{error}", foreign=error.status == "unsupported") from None
+            raise BenchmarkError(
+                f"{where}{error}", error.status == "unsupported", error.status == "build_failed"
+            ) from None

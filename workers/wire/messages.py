@@ -51,6 +51,8 @@ class Artifact(Model):
     """Of what was built, then of what the driver made from it. Artifacts that share one are the same code."""
     cost: BuildCost
     notes: list[Message] = []
+    opens_files: bool = False
+    """What it does may depend on its commit's files, so equal code does not make it identical."""
     fresh: bool = False
     """Not launched yet, so its cost is not complete."""
     entry: Path | None = None
@@ -65,10 +67,13 @@ class Side(Model):
     artifacts: list[Artifact]
     buffers: dict[str, Contents]
     folder: str
+    root: str
+    """Its checkout."""
 
 
 class Verify(Model):
     side: Side
+    unseen: Unseen | None
 
 
 class Verified(Model):
@@ -119,6 +124,16 @@ class Sanitized(Model):
     finding: Message | None = None
     note: Message | None = None
     """Where there is no finding: that it was checked, or why it was not."""
+
+
+class VerifyAgain(Model):
+    """Gives other inputs to each side as it was last timed, then frees their memory."""
+
+    unseen: list[Unseen | None]
+
+
+class VerifiedAgain(Model):
+    outputs: list[list[Outputs]]
 
 
 class Diff(Model):

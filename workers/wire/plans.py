@@ -84,6 +84,8 @@ class Launch(Record):
 class PlannedVariant(Record):
     values: Values
     launches: list[Launch]
+    mistake: Message | None = None
+    """What its kernel function did wrong. It then has no launches."""
 
 
 class PlannedCase(Record):
@@ -172,8 +174,19 @@ class Contents(Record):
     texels: Texels | None = None
 
 
+class Unseen(Record):
+    """Other inputs for the same buffers."""
+
+    draw: int
+    buffers: dict[str, Contents]
+
+
 class Prepared(Record):
     buffers: dict[str, Contents]
+    unseen: list[Unseen] = []
+    """The first is for before the timing, and the last for after it."""
+    doubts: list[Message] = []
+    """Wrong kernels that the check would pass."""
     folder: str
     """Where the buffers' files are."""
     own_check: bool
@@ -197,12 +210,24 @@ class Outputs(Record):
 
     files: dict[str, str]
     poison: int
+    draw: int = 0
+    """Which inputs it was given: 0 for those that are timed."""
 
 
 class Check(Record):
     subject: Subject
     outputs: Outputs
+    keep: bool = False
+    """Write them out if they are right, for the other commit to judge."""
 
 
 class Objection(Record):
     message: Message | None
+    kept: str | None = None
+
+
+class Judge(Record):
+    """Holds the other commit's outputs to this one's tolerances or check."""
+
+    case: Values
+    path: str

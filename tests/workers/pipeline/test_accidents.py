@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from kernwatch.kernels import Benchmark, Buffer, Build, Kernel, Parameters
+from kernwatch.workers.children.planner import layout, power
 from kernwatch.workers.children.planner.problem import Problem, make_inputs
 from kernwatch.workers.children.planner.tolerance import first_difference
 from kernwatch.workers.wire.messages import Outputs
@@ -22,13 +23,16 @@ def problem(expected, inputs=None, check=None, **options):
     bench.reference(lambda case, inputs: expected)
     if check:
         bench.check(check)
-    return Problem(bench, Parameters({}), make_inputs(bench, Parameters({})))
+    made = Problem(bench, Parameters({}), make_inputs(bench, Parameters({})))
+    power.judge(made)
+    return made
 
 
 def objection(problem, tmp_path, left):
     """What the planner says of a kernel that left these bytes in `y`."""
     left.tofile(tmp_path / "y")
-    return problem.check([Kernel("k.c", args=[Buffer("y")])], Outputs(files={"y": str(tmp_path / "y")}, poison=0xFF))
+    outputs = Outputs(files={"y": str(tmp_path / "y")}, poison=0xFF)
+    return problem.objection(layout.unpacked(problem, [Kernel("k.c", args=[Buffer("y")])], outputs), outputs.poison)
 
 
 @pytest.mark.parametrize(("dtype", "filler"), [("f4", -1e9), ("f4", np.finfo("f4").min), ("f2", -65504), ("f8", 1e300)])
@@ -95,7 +99,7 @@ def test_a_check_that_returns_an_errors_size_passes_nothing(tmp_path):
 def test_a_buffer_has_one_layout(tmp_path):
     def prepare(first, later):
         launches = [Kernel("k.c", args=[Buffer("x", pack=pack), Buffer("y")]) for pack in (first, later)]
-        return problem({"y": X}).prepare(launches, tmp_path).buffers
+        return layout.prepare(problem({"y": X}), launches, tmp_path).buffers
 
     assert prepare(np.transpose, lambda x: x.T) == prepare(np.transpose, None)
     with pytest.raises(ValueError, match="where it is first used"):

@@ -28,7 +28,7 @@ def test_sides_are_interleaved_on_the_same_fresh_buffers_and_a_flag_is_confirmed
     base = scale.files(body=body("base", 20), prefix=LIBC)
     (result,) = compare_files(tmp_path, base, scale.source("c", body("head", 200), LIBC), budget=20).results
     assert result.verdict == "slower"
-    calls = [line.split() for line in log.read_text().splitlines()][8:]  # after both were verified
+    calls = [line.split() for line in log.read_text().splitlines()][10:]  # after both were verified
     places = {side: {(pid, y) for who, pid, y in calls if who == side} for side in ("base", "head")}
     assert places["base"] == places["head"]
     assert len({pid for pid, _ in places["head"]}) == 2
@@ -196,11 +196,11 @@ def test_a_reference_that_rounds_differently_is_the_same_problem(tmp_path):
     assert (result.verdict, result.check_changed) == ("same", False)
 
 
-def test_a_changed_tolerance_is_marked(tmp_path):
+def test_a_changed_tolerance_is_marked_and_excuses_nothing(tmp_path):
     (result,) = compare_files(
         tmp_path, scale.files(body="y[i] = 2.1f * x[i];"), scale.bench(benchmark="rtol=0.1")
     ).results
-    assert (result.base_status, result.status, result.check_changed) == ("wrong", "ok", True)
+    assert (result.base_status, result.status, result.check_changed) == ("wrong", "wrong", True)
 
 
 def test_a_benchmark_sets_its_own_threshold(tmp_path):

@@ -64,7 +64,8 @@ class CProgram(Program):
     def __init__(self, driver: "CDriver", steps: Sequence[Step], copies: Sequence[Mapping[str, Region]]) -> None:
         self._libraries: dict[Path, ctypes.CDLL] = {}
         self._calls = []
-        self._copies = len(copies)
+        self._copies, self._root = len(copies), steps[0].root
+        os.chdir(self._root)
         # The loader would put the code where it was last time, and branch predictors care where it is.
         self._spacers = [mmap.mmap(-1, random.randint(1, 16) * mmap.PAGESIZE) for _ in range(random.randint(1, 12))]
         # A library built with -ffast-math sets flush-to-zero for the whole thread as it loads.
@@ -88,6 +89,7 @@ class CProgram(Program):
             self._calls.append((timer, ctypes.cast(kernel, ctypes.c_void_p), table, table.ctypes.data, table.shape[1]))
 
     def run(self, count: int) -> float:
+        os.chdir(self._root)
         if len(self._calls) == 1:
             timer, kernel, _, address, width = self._calls[0]
             return float(timer(kernel, self._mode, address, width, self._copies, count))
@@ -143,7 +145,7 @@ class CDriver(Driver):
         (folder / "linked").unlink(missing_ok=True)
         (folder / "bundle.json").write_text(bundle.model_dump_json())
         cost = BuildCost(time_ns=elapsed, code_bytes=bundle.code_bytes)
-        return Built(bundle.digest.encode(), cost)
+        return Built(bundle.digest.encode(), cost, opens_files=bundle.opens_files)
 
     def listing(self, folder: Path) -> str:
         return "\n".join(elf.disassemble(folder / library.file) for library in _bundle(folder).libraries)

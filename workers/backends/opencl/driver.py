@@ -15,7 +15,7 @@ import pyopencl as cl
 from kernwatch.reports.models import BuildCost, Device
 from kernwatch.workers.backends import elf, host
 from kernwatch.workers.backends.interface import Built, Bytes, Driver, Program, Region, Step
-from kernwatch.workers.backends.opencl import images, parameters, pocl
+from kernwatch.workers.backends.opencl import images, local_memory, parameters, pocl
 from kernwatch.workers.backends.opencl.devices import find
 from kernwatch.workers.backends.opencl.program import OpenCLProgram, kernel_of, within_limits
 from kernwatch.workers.wire.channel import Failed
@@ -80,7 +80,10 @@ class OpenCLDriver(Driver):
             spill_bytes=int(used[1]) if used else None,
             registers=int(used[2]) if used else None,
         )
-        return Built(binary, cost)
+        return Built(binary, cost, local_memory.build_guarded(kernel, source, options, folder))
+
+    def check_local_memory(self, steps: Sequence[Step], regions: Mapping[str, Region]) -> None:
+        local_memory.require_within_bounds(self, steps, regions)
 
     def _include_options(self, recipe: Recipe) -> list[str]:
         """Through links with plain names, as a folder with a space in it cannot be passed."""

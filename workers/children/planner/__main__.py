@@ -4,8 +4,10 @@ import ast
 import codecs
 import hashlib
 import inspect
+import operator
 import os
 import re
+import shutil
 import sys
 import textwrap
 import traceback
@@ -15,19 +17,22 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from kernwatch.kernels import Benchmark, Kernel, Parameters
 from kernwatch.kernels._suite import Suite, suite_from
 from kernwatch.reports.backends import Backend
 from kernwatch.reports.terms import clip, label
+from kernwatch.workers.children.planner import layout, power
 from kernwatch.workers.children.planner.launches import describe_launch
-from kernwatch.workers.children.planner.problem import Problem, make_inputs, seed_global_generators
+from kernwatch.workers.children.planner.problem import Problem, make_inputs, module_state, seed_global_generators
 from kernwatch.workers.children.planner.suites import plan_suite
 from kernwatch.workers.wire import plans as m
 from kernwatch.workers.wire.channel import Failed, serve
 from kernwatch.workers.wire.records import Values
 
 MAX_COMBINATIONS = 10_000
-_KEPT_BYTES = 1 << 30  # of problems, which the next device would otherwise have to compute again
+_KEPT_BYTES = 256 << 20  # of problems on disk, which the next device would otherwise have to compute again
 
 
 class Planner:
@@ -36,6 +41,7 @@ class Planner:
         self._root = self._file = Path()
         self._line: int | None = None
         self._problems: dict[str, Problem] = {}
+        self._doubts: dict[str, list[str]] = {}
 
     def describe(self, request: m.Describe) -> m.Plan:
         self._root = Path(request.root)
@@ -48,6 +54,14 @@ class Planner:
         cases, variants = (bench._all_cases if request.full else bench._cases), bench._variants(request.full)
         if len(cases) * len(variants) > MAX_COMBINATIONS:
             raise ValueError(f"{len(cases)} cases of {len(variants)} variants are over the limit of {MAX_COMBINATIONS}")
+        planned = {
+            backend: [self._describe_case(backend, case, variants) for case in cases]
+            for backend in request.backends
+            if backend in bench._kernels
+        }
+        mistakes = [variant.mistake for each in planned.values() for case in each for variant in case.variants]
+        if mistakes and all(mistakes):
+            raise Failed("crashed", str(mistakes[0]))
         return m.Plan(
             name=bench._name,
             threshold=bench._threshold,
@@ -55,22 +69,39 @@ class Planner:
             harmless_feedback=bench._harmless_feedback,
             check=self._check_fingerprint(),
             first_values=variants[0],
-            cases={
-                backend: [self._describe_case(backend, case, variants) for case in cases]
-                for backend in request.backends
-                if backend in bench._kernels
-            },
+            cases=planned,
         )
 
     def prepare(self, request: m.Prepare) -> m.Prepared:
-        problem, kernels = self._problem(request.subject.case), self._kernels(request.subject)
-        with self._blaming(self._bench._kernels[request.subject.backend]):
-            return problem.prepare(kernels, self._scratch)
+        case = request.subject.case
+        problem, kernels = self._problem(case), self._kernels(request.subject)
+        try:
+            with self._blaming(self._bench._kernels[request.subject.backend]):
+                prepared = layout.prepare(problem, kernels, self._folder(case))
+        except Exception as error:
+            raise Failed("build_failed", self.explain(error)) from None
+        return prepared.model_copy(update={"doubts": list(map(clip, self._doubts[label(case)] + prepared.doubts))})
 
     def check(self, request: m.Check) -> m.Objection:
-        message = self._problem(request.subject.case).check(self._kernels(request.subject), request.outputs)
-        for file in request.outputs.files.values():
+        outputs, kept = request.outputs, self._scratch / "outputs.npz"
+        problem = self._problem(request.subject.case).drawn(outputs.draw)
+        assert problem is not None
+        actual = layout.unpacked(problem, self._kernels(request.subject), outputs)
+        for file in outputs.files.values():
             Path(file).unlink()
+        if request.keep:  # first, as a check may change them
+            np.savez(kept, *(actual[name] for name in sorted(actual)))
+        message = problem.objection(actual, outputs.poison)
+        return m.Objection(message=message and clip(message), kept=str(kept) if request.keep and not message else None)
+
+    def judge(self, request: m.Judge) -> m.Objection:
+        problem = self._problem(request.case)
+        with np.load(request.path, allow_pickle=False) as file:
+            actual = dict(zip(sorted(problem.expected), file.values(), strict=True))
+        for name, (dtype, _) in problem.expected.layouts.items():
+            if actual[name].dtype.kind == "V":  # NumPy's files forget a type that it does not know
+                actual[name] = actual[name].view(dtype)
+        message = problem.objection(actual)
         return m.Objection(message=message and clip(message))
 
     def export(self, request: m.ExportProblem) -> m.ProblemFile:
@@ -136,10 +167,15 @@ class Planner:
     def _describe_case(self, backend: Backend, case: Values, variants: list[Values]) -> m.PlannedCase:
         bench, planned = self._bench, []
         for variant in variants:
-            if kernels := self._kernels(m.Subject(backend=backend, case=case, variant=variant)):
-                with self._blaming(bench._kernels[backend]):
-                    launches = [describe_launch(kernel, backend, self._root, self._file.parent) for kernel in kernels]
-                planned.append(m.PlannedVariant(values=variant, launches=launches))
+            try:
+                if kernels := self._kernels(m.Subject(backend=backend, case=case, variant=variant)):
+                    with self._blaming(bench._kernels[backend]):
+                        launches = [describe_launch(one, backend, self._root, self._file.parent) for one in kernels]
+                    planned.append(m.PlannedVariant(values=variant, launches=launches))
+            except MemoryError:
+                raise
+            except Exception as error:
+                planned.append(m.PlannedVariant(values=variant, launches=[], mistake=clip(self.explain(error))))
         moved, operations = (float(f(Parameters(case))) if f else None for f in (bench._bytes, bench._operations))
         return m.PlannedCase(values=case, variants=planned, bytes=moved, operations=operations)
 
@@ -148,11 +184,23 @@ class Planner:
         if key not in self._problems:
             if sum(problem.nbytes for problem in self._problems.values()) > _KEPT_BYTES:
                 self._problems.clear()
+                for old in self._scratch.glob("case-*"):
+                    shutil.rmtree(old)
+            folder, state = self._folder(case), module_state(self._bench)
+            folder.mkdir(exist_ok=True)
             with self._blaming(self._bench._inputs):
                 inputs = make_inputs(self._bench, Parameters(case))
             with self._blaming(self._bench._reference):
-                self._problems[key] = Problem(self._bench, Parameters(case), inputs)
+                problem = Problem(self._bench, Parameters(case), inputs, folder)
+                del inputs
+                after = module_state(self._bench)
+                problem.repeatable = len(state) == len(after) and all(map(operator.is_, state, after))
+                self._doubts[key] = power.judge(problem)
+            self._problems[key] = problem
         return self._problems[key]
+
+    def _folder(self, case: Values) -> Path:
+        return self._scratch / f"case-{hashlib.sha256(label(case).encode()).hexdigest()[:16]}"
 
     def _check_fingerprint(self) -> str:
         bench, source = self._bench, ""
@@ -165,4 +213,12 @@ _OWN_CODE = (str(Path(__file__).parents[2]), str(Path(inspect.getfile(Benchmark)
 
 if __name__ == "__main__":
     planner = Planner(Path(sys.argv[1]))
-    serve(planner.describe, planner.prepare, planner.check, planner.export, planner.compare, explain=planner.explain)
+    serve(
+        planner.describe,
+        planner.prepare,
+        planner.check,
+        planner.judge,
+        planner.export,
+        planner.compare,
+        explain=planner.explain,
+    )

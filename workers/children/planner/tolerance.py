@@ -1,5 +1,8 @@
 """Whether an array is the one expected, and if not, where it first differs."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 
 from kernwatch.kernels._kernel import Array
@@ -7,12 +10,48 @@ from kernwatch.kernels._kernel import Array
 # By the bytes in a float. Loose enough for any order of a long sum, far too tight for a wrong or missing term.
 DEFAULT_RTOL = {2: 1e-2, 4: 1e-4, 8: 1e-9}
 _LEAST_FILLER = 1e4  # below float16's largest, and the smallest of the figures that stand in for infinity
-_CHUNK = 1 << 20
+_CHUNK = 1 << 20  # the temporaries for a whole output would take ten times its size
+_MOST_FOR_A_MEDIAN = 1 << 22
+_MOST_COLUMNS = 16
+_ROUNDING_STEPS = 16  # an update smaller than this many may be the reference's own rounding
 
 
-def _typical_magnitude(values: Array) -> float:
+class Tolerance(NamedTuple):
+    rtol: float = 0
+    atol: float = 0
+
+
+def is_float(array: Array) -> bool:
+    return array.dtype.kind in "fc"
+
+
+def fields(name: str, *arrays: Array) -> Iterator[tuple[str, list[Array]]]:
+    """Each field of arrays that are structured like the first, or else the arrays whole."""
+    if not arrays[0].dtype.names:
+        yield name, list(arrays)
+    for field in arrays[0].dtype.names or ():
+        yield from fields(f"{name}.{field}", *(array[field] for array in arrays))
+
+
+def columns(name: str, *arrays: Array) -> Iterator[tuple[str, list[Array]]]:
+    """The arrays whole, then each column of a narrow table: a row of it is often a struct in all but name."""
+    yield name, list(arrays)
+    *rows, width = arrays[0].shape or (1,)
+    if 1 < width <= _MOST_COLUMNS < np.prod(rows):
+        for column in range(width):
+            yield f"{name}[..., {column}]", [array[..., column] for array in arrays]
+
+
+def _chunks(*arrays: Array) -> Iterator[list[Array]]:
+    flat = [array.reshape(-1) for array in arrays]
+    return ([array[start : start + _CHUNK] for array in flat] for start in range(0, flat[0].size, _CHUNK))
+
+
+def typical_magnitude(array: Array) -> float:
     """The lower median of those that are not zero. A filler such as -1e9 is left out, or it would excuse any error."""
-    magnitudes = np.abs(values[np.isfinite(values) & (values != 0)])
+    step = array.size // _MOST_FOR_A_MEDIAN | 1
+    counted = (np.ma.compressed(chunk) for (chunk,) in _chunks(array))
+    magnitudes = np.concatenate([np.abs(part[np.isfinite(part) & (part != 0)][::step]) for part in counted])
     while magnitudes.size:
         middle = (magnitudes.size - 1) // 2
         magnitudes.partition(middle)
@@ -23,20 +62,36 @@ def _typical_magnitude(values: Array) -> float:
     return 0
 
 
-def _floats_agree(actual: Array, expected: Array, counted: Array, rtol: float | None, atol: float | None) -> Array:
+def tolerance_of(expected: Array, rtol: float | None, atol: float | None) -> Tolerance:
+    """For one field, with the defaults filled in. Only floats have any."""
+    if not is_float(expected):
+        return Tolerance()
     rtol = DEFAULT_RTOL.get(expected.real.dtype.itemsize, DEFAULT_RTOL[8]) if rtol is None else rtol
-    wide = np.result_type(actual.dtype, expected.dtype, np.float64)
-    agree, got, wanted = np.empty(expected.size, bool), actual.reshape(-1), expected.reshape(-1)
-    with np.errstate(all="ignore"):
-        if atol is None:
-            # Scaled to the data: a fixed figure would let an output of all zeros pass where the values are small.
-            atol = rtol * _typical_magnitude(expected[counted])
-            if atol:  # among subnormals, one step of rounding can be more than rtol
-                atol = max(atol, float(np.finfo(expected.dtype).smallest_subnormal))
-        # In parts, as the temporaries for a whole output would take ten times its size.
-        for part in (slice(start, start + _CHUNK) for start in range(0, expected.size, _CHUNK)):
-            agree[part] = np.isclose(got[part].astype(wide), wanted[part].astype(wide), rtol, atol, equal_nan=True)
-    return agree.reshape(expected.shape)
+    if atol is None:
+        # Scaled to the data: a fixed figure would let an output of all zeros pass where the values are small.
+        atol = rtol * typical_magnitude(expected)
+        if atol:  # among subnormals, one step of rounding can be more than rtol
+            atol = max(atol, float(np.finfo(expected.dtype).smallest_subnormal))
+    return Tolerance(rtol, atol)
+
+
+def _mismatches(actual: Array, expected: Array, tolerance: Tolerance) -> Iterator[Array]:
+    """For each chunk, the flat indices that are out of tolerance."""
+    for index, (got, masked) in enumerate(_chunks(np.asarray(actual), expected)):
+        wanted = np.asarray(masked)
+        if got.dtype == wanted.dtype == bool:  # poison would pass for True
+            got, wanted = got.view(np.uint8), wanted.view(np.uint8)
+        with np.errstate(all="ignore"):
+            wrong = got != wanted
+            if is_float(wanted) and wrong.any():
+                wide = np.result_type(got.dtype, wanted.dtype, np.float64)
+                wrong = ~np.isclose(got.astype(wide), wanted.astype(wide), *tolerance, equal_nan=True)
+        yield index * _CHUNK + np.flatnonzero(wrong & ~np.ma.getmaskarray(masked))
+
+
+def agree(actual: Array, expected: Array, tolerance: Tolerance) -> bool:
+    """Of one field."""
+    return actual.shape == expected.shape and not any(one.size for one in _mismatches(actual, expected, tolerance))
 
 
 def first_difference(
@@ -50,30 +105,33 @@ def first_difference(
     """Floats agree within tolerance, all else exactly. What `expected` masks is not compared."""
     if actual.shape != expected.shape:
         return f"{name} has shape {actual.shape}, expected {expected.shape}"
-    if expected.dtype.names:
-        fields = (
-            first_difference(f"{name}.{field}", actual[field], expected[field], rtol, atol, poison)
-            for field in expected.dtype.names
-        )
-        return next(filter(None, fields), None)
+    for field, (wanted, got) in fields(name, expected, actual):
+        mismatches = _mismatches(got, wanted, tolerance_of(wanted, rtol, atol))
+        if wrong := [(int(indices[0]), indices.size) for indices in mismatches if indices.size]:
+            count = sum(size for _, size in wrong)
+            return _describe(field, np.asarray(got), np.asarray(wanted), wrong[0][0], count, poison)
+    return None
 
-    counted = ~np.ma.getmaskarray(expected)
-    actual, expected = np.asarray(actual), np.asarray(expected)
-    if actual.dtype == expected.dtype == bool:  # poison would pass for True
+
+def missed_update(name: str, before: Array, actual: Array, expected: Array) -> str | None:
+    """Names a field or column that was left just as it was, however small its update is beside the tolerance."""
+    for field, whole in fields(name, expected, before, actual):
+        for part, (wanted, old, got) in columns(field, *whole) if is_float(whole[0]) else ():
+            if agree(got, np.ma.MaskedArray(old, np.ma.getmask(wanted)), Tolerance()):
+                rounding = tolerance_of(wanted, _ROUNDING_STEPS * float(np.finfo(wanted.dtype).eps), None)
+                if 2 * sum(moved.size for moved in _mismatches(old, wanted, rounding)) > np.ma.count(wanted):
+                    return f"{part} was never updated: it is exactly as it went in, and the reference changes it"
+    return None
+
+
+def _describe(name: str, actual: Array, expected: Array, first: int, count: int, poison: int | None) -> str:
+    if actual.dtype == expected.dtype == bool:
         actual, expected = actual.view(np.uint8), expected.view(np.uint8)
-    if expected.dtype.kind in "fc":
-        wrong = counted & ~_floats_agree(actual, expected, counted, rtol, atol)
-    else:
-        wrong = counted & (actual != expected)
-    if not wrong.any():
-        return None
-
-    first = int(np.argmax(wrong))
-    index = np.unravel_index(first, wrong.shape)
+    index = np.unravel_index(first, actual.shape)
     place = f"{name}[{', '.join(map(str, index))}]" if index else name
     unwritten = poison is not None and set(actual[index].tobytes()) == {poison}
     found = f"was never written (it is still {actual[index]!s})" if unwritten else f"is {actual[index]!s}"
-    message = f"{place} {found}, expected {expected[index]!s}; {int(wrong.sum())} of {wrong.size} elements are wrong"
+    message = f"{place} {found}, expected {expected[index]!s}; {count} of {actual.size} elements are wrong"
     if poison is not None and expected.dtype.itemsize == 8 and _only_first_half_written(actual, poison):
         message += f". Only half of it was written: is the reference's {expected.dtype} the kernel's type?"
     return message

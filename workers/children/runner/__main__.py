@@ -57,7 +57,7 @@ class Runner:
         return self._builds.build(request)
 
     def verify(self, request: m.Verify) -> m.Verified:
-        self._blocks = None
+        self._drop_blocks()
         side = request.side
         buffers = Buffers(self._driver, [side], self._memo)
         buffers.allocate()
@@ -66,7 +66,7 @@ class Runner:
         start = time.perf_counter_ns()
         program = self._driver.load(steps(side), buffers.regions(0))
         walls, outputs = [time.perf_counter_ns() - start], []
-        for poison in POISONS * 2:
+        for poison in sorted(POISONS * 2):
             self._pulse.beat(0)
             buffers.reset(0, poison)
             start = time.perf_counter_ns()
@@ -78,13 +78,19 @@ class Runner:
         fresh = {one.folder: (one, step) for one, step in zip(side.artifacts, steps(side), strict=True) if one.fresh}
         waited = max(0, walls[0] + walls[1] - min(walls[2:])) if self._driver.compiles_at_launch else 0
         finished = {folder: self._builds.finish(*pair, waited / len(fresh)) for folder, pair in fresh.items()}
+        if request.unseen:
+            self._pulse.beat(0)
+            outputs.append(buffers.try_unseen(0, request.unseen, program))
         program.close()
+        self._pulse.beat(0)
+        buffers.reset(0)
+        self._driver.check_local_memory(steps(side), buffers.regions(0)[0])
         artifacts = [finished.get(artifact.folder, artifact) for artifact in side.artifacts]
         return m.Verified(artifacts=artifacts, outputs=list(filter(None, outputs)))
 
     def arrange(self, request: m.Arrange) -> m.Done:
         self._pulse.beat(EITHER_SIDE)
-        self._blocks = None
+        self._drop_blocks()
         if request.sides:
             self._blocks = Blocks(self._driver, request, self._memo, self._pulse)
         else:
@@ -94,6 +100,17 @@ class Runner:
     def time_block(self, request: m.TimeBlock) -> m.Block:
         assert self._blocks is not None
         return self._blocks.time(request.least_s)
+
+    def verify_again(self, request: m.VerifyAgain) -> m.VerifiedAgain:
+        assert self._blocks is not None
+        outputs = [unseen and self._blocks.try_unseen(index, unseen) for index, unseen in enumerate(request.unseen)]
+        self._drop_blocks()
+        return m.VerifiedAgain(outputs=[[one] if one else [] for one in outputs])
+
+    def _drop_blocks(self) -> None:
+        blocks, self._blocks = self._blocks, None
+        if blocks:
+            blocks.unload()
 
     def diff(self, request: m.Diff) -> m.Text:
         base, head = (
@@ -107,5 +124,5 @@ class Runner:
 if __name__ == "__main__":
     runner = Runner(Path(sys.argv[1]))
     lifecycle = runner.list_devices, runner.fork, runner.leave, runner.open
-    steps_of_a_task = runner.build, runner.verify, runner.arrange, runner.time_block, runner.diff
+    steps_of_a_task = runner.build, runner.verify, runner.arrange, runner.time_block, runner.verify_again, runner.diff
     serve(*lifecycle, *steps_of_a_task, explain=lambda error: f"{type(error).__name__}: {error}")

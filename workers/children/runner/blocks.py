@@ -11,7 +11,7 @@ from kernwatch.workers.backends.interface import Driver, Program
 from kernwatch.workers.children.runner.buffers import Buffers, Memo, steps
 from kernwatch.workers.children.runner.crowding import Crowding
 from kernwatch.workers.wire.channel import EITHER_SIDE, Failed, Pulse
-from kernwatch.workers.wire.messages import Arrange, Block, Outputs
+from kernwatch.workers.wire.messages import Arrange, Block, Outputs, Unseen
 
 _MAX_COPIES = 32
 _ROTATION_BYTES = {"cpu": 512 << 10, "gpu": 16 << 20}  # small enough to stay in the second-level cache
@@ -40,6 +40,7 @@ class Blocks:
         self._feeds_back = bool(self._buffers.in_place) and request.harmless_feedback
         self._outputs: list[list[Outputs | None]] = [[] for _ in request.sides]
         self._crowding = Crowding(len(request.sides)) if driver.runs_on_host_threads else None
+        self._programs: list[Program] = []
         self._overhead_s = 0.0
         self._quick_blocks = 0 if on_cpu else 12  # a GPU is usually quiet enough to decide on a few pairs a block
 
@@ -48,12 +49,13 @@ class Blocks:
         start = time.perf_counter()
         order = random.sample(range(len(self._sides)), len(self._sides))
         self._pulse.beat(EITHER_SIDE)
+        self.unload()
         self._buffers.allocate(self._batch if self._rotates else 1)
         loaded = {}
         for index in order:
             self._pulse.beat(index)
             loaded[index] = self._driver.load(steps(self._sides[index]), self._buffers.regions(index))
-        programs = [loaded[index] for index in range(len(order))]
+        programs = self._programs = [loaded[index] for index in range(len(order))]
 
         for index in random.sample(order, len(order)):
             self._buffers.reset(index)
@@ -71,12 +73,11 @@ class Blocks:
 
         damage = self._damage(lambda: self._inspect(order[0]))  # as the last timed launch left them
         # On shared buffers, a side that had stopped writing would inherit the other's answer.
-        for index, program in enumerate(programs):
+        for index in range(len(programs)):
             self._pulse.beat(index)
             self._buffers.reset(index)
             self._run(programs, index, 1)
             self._outputs[index].append(self._buffers.inspect(index))
-            program.close()
         outputs = [list(filter(None, given)) for given in self._outputs]
         self._outputs = [[] for _ in programs]
         if damage := damage or self._damage(self._buffers.require_shared_intact):
@@ -89,6 +90,17 @@ class Blocks:
         if not first:
             self._overhead_s = (time.perf_counter() - start - sampling) / (5 if self._quick_blocks > 0 else 1)
         return Block(samples=samples, tick_ns=self._driver.tick_ns / self._batch, calls=self._batch, outputs=outputs)
+
+    def try_unseen(self, index: int, unseen: Unseen) -> Outputs | None:
+        """On the very load that the last block timed, with whatever that has remembered."""
+        self._pulse.beat(index)
+        return self._buffers.try_unseen(index, unseen, self._programs[index])
+
+    def unload(self) -> None:
+        while self._programs:
+            self._pulse.beat(len(self._programs) - 1)
+            self._programs.pop().close()
+        self._pulse.beat(EITHER_SIDE)
 
     def _sample(self, programs: Sequence[Program], index: int, batch: int) -> float:
         self._pulse.beat(index)

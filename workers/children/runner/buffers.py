@@ -1,17 +1,16 @@
 """The buffers that one or two sides share: their guards, their poison, and what a run did to them."""
 
 import hashlib
-import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
+from uuid import uuid4
 
-import numpy as np
-
-from kernwatch.workers.backends.interface import PAGE, Bytes, Driver, Memory, Region, Step
+from kernwatch.workers.backends.interface import PAGE, Bytes, Driver, Memory, Program, Region, Step
+from kernwatch.workers.children.runner.guards import Starting
 from kernwatch.workers.wire.channel import Failed
-from kernwatch.workers.wire.messages import Contents, Outputs, Side, Texels
+from kernwatch.workers.wire.messages import Contents, Outputs, Side, Texels, Unseen
 
 POISONS = (0xFF, 0x5A)
 """The first is a NaN in every float format. No element can be right by accident under both."""
@@ -28,32 +27,19 @@ class Slot(NamedTuple):
     """Where it is an image with memory of its own. That has no guards: a device drops what is written outside."""
 
 
-@dataclass(frozen=True)
-class Image:
-    """The whole contents of an allocation, guards included, on the host and on the device."""
-
-    host: Bytes
-    memory: Memory
-
-
 @dataclass
 class Memo:
     """What a runner keeps from one comparison to the next."""
 
     checked: set[tuple[int, str]] = field(default_factory=set)
     """The outputs that each side has had checked."""
-    images: dict[tuple[Slot, Contents, int], Image] = field(default_factory=dict)
+    images: dict[tuple[Slot, Contents, int], Memory] = field(default_factory=dict)
     """The starting contents used last time, which a case's next variant usually shares."""
 
 
 def steps(side: Side) -> list[Step]:
-    return [Step(launch, Path(artifact.folder)) for launch, artifact in zip(side.launches, side.artifacts, strict=True)]
-
-
-def _guard(name: str, poison: int) -> Bytes:
-    """Ordinary floats, unlike in each buffer: a stray `y[n] = x[n]` or `y[n] += x[n]` must change them."""
-    rng = np.random.default_rng([zlib.crc32(name.encode()), poison])
-    return (1 + rng.random(PAGE // 4, np.float32)).view(np.uint8)
+    pairs = zip(side.launches, side.artifacts, strict=True)
+    return [Step(launch, Path(artifact.folder), side.root) for launch, artifact in pairs]
 
 
 def _is_image(contents: Contents) -> bool:
@@ -101,7 +87,7 @@ class Buffers:
             (slots[name], side.buffers[name]) for side, slots in zip(sides, self._slots, strict=True) for name in slots
         }
         self._images = memo.images = {key: image for key, image in memo.images.items() if key[:2] in wanted}
-        self._accepted: dict[tuple[int, str, int], Image] = {}
+        self._accepted: dict[tuple[int, str], Memory] = {}
         self._copies: list[dict[Slot, Memory]] = []
 
     @property
@@ -148,89 +134,93 @@ class Buffers:
 
     def require_shared_intact(self) -> None:
         for name in self._shared:
-            memory, before = self._copies[0][self._slots[0][name]], self._image(0, name, POISONS[0])
-            if not self._driver.equal(memory, before.memory):
-                self._require_untouched(name, self._sides[0].buffers[name], before.host, self._driver.read(memory))
+            memory = self._copies[0][self._slots[0][name]]
+            if not self._driver.equal(memory, self._image(0, name, POISONS[0])):
+                self._starting(0, name, POISONS[0]).require_untouched(self._driver.read(memory))
 
     def inspect(self, index: int, poison: int = POISONS[0]) -> Outputs | None:
         """After `reset` and one run: raises for a broken guard or own input, and gives any outputs not seen before."""
-        side, outputs, changed = self._sides[index], {}, False
-        for name, contents in side.buffers.items():
-            if name in self._shared:
-                continue
-            memory, before = self._copies[0][self._slots[index][name]], self._image(index, name, poison)
-            known = self._accepted.get((index, name, poison), before if contents.role == "input" else None)
-            if known is not None and self._driver.equal(memory, known.memory):
-                after = known.host
-            else:
-                after = self._driver.read(memory).copy()
-                self._require_untouched(name, contents, before.host, after)
-                self._accepted[index, name, poison] = self._upload(after)
-                changed |= contents.role in _OUTPUTS
+        side, changed = self._sides[index], set()
+        for name in side.buffers.keys() - self._shared:
+            is_input = side.buffers[name].role == "input"
+            known = self._image(index, name, poison) if is_input else self._accepted.get((index, name))
+            if known is None or not self._driver.equal(self._copies[0][self._slots[index][name]], known):
+                changed.add(name)
+        if any(side.buffers[name].role in _OUTPUTS for name in changed):
+            changed |= {name for name, contents in side.buffers.items() if contents.role in _OUTPUTS}
+        return self._collect(index, {name: c for name, c in side.buffers.items() if name in changed}, poison)
+
+    def try_unseen(self, index: int, unseen: Unseen, program: Program) -> Outputs | None:
+        """Runs a side once on other inputs, at the same addresses. The buffers are then of no more use."""
+        self._accepted.clear()
+        for name, contents in unseen.buffers.items():
+            image = self._upload(self._starting(index, name, POISONS[0], contents).whole())
+            self._driver.copy(self._copies[0][self._slots[index][name]], image)
+            self._driver.equal(image, image)  # which waits for the copy, so that its source can go
+            del image
+        program.run(1)
+        return self._collect(index, unseen.buffers, POISONS[0], unseen.draw)
+
+    def _collect(self, index: int, buffers: Mapping[str, Contents], poison: int, draw: int = 0) -> Outputs | None:
+        """Holds one buffer on the host at a time."""
+        side, digest, files = self._sides[index], hashlib.sha256(), {}
+        for name, contents in buffers.items():
+            self._accepted.pop((index, name), None)
+            memory, starting = self._copies[0][self._slots[index][name]], self._starting(index, name, poison, contents)
+            after = self._driver.read(memory)
+            starting.require_untouched(after)
             if contents.role in _OUTPUTS:
-                outputs[name] = after[self._start(contents) :][: contents.nbytes]
-        if not changed:
-            return None
+                data, path = after[starting.start : starting.end].data, self._driver.scratch / uuid4().hex
+                digest.update(data)
+                path.write_bytes(data)
+                files[name] = str(path)
+            del after
+            if not draw:
+                self._accept(index, name, memory)
+        if files and (draw or (side.id, digest.hexdigest()) not in self._seen):
+            self._seen.add((side.id, f"{draw or ''}{digest.hexdigest()}"))
+            return Outputs(files=files, poison=poison, draw=draw)
+        for file in files.values():
+            Path(file).unlink()
+        return None
 
-        digest = hashlib.sha256()
-        for data in outputs.values():
-            digest.update(data.data)
-        if (side.id, digest.hexdigest()) in self._seen:
-            return None
-        self._seen.add((side.id, digest.hexdigest()))
-        files = {
-            name: str(self._driver.scratch / f"{side.id}-{digest.hexdigest()[:16]}-{n}")
-            for n, name in enumerate(outputs)
-        }
-        for name, data in outputs.items():
-            data.tofile(files[name])
-        return Outputs(files=files, poison=poison)
-
-    def _require_untouched(self, name: str, contents: Contents, before: Bytes, after: Bytes) -> None:
-        start, end = self._start(contents), self._start(contents) + contents.nbytes
-        if (past := np.flatnonzero(before[end:] != after[end:])).size:
-            raise Failed(
-                "wrong", f"it wrote past the end of {name}, at byte {contents.nbytes + past[0]} of {contents.nbytes}"
-            )
-        if (ahead := np.flatnonzero(before[:start] != after[:start])).size:
-            raise Failed("wrong", f"it wrote before the start of {name}, at byte {ahead[0] - start}")
-        if contents.role == "input":
-            first = np.argmax(before != after) - start
-            place = f"byte {first}"
-            if texels := contents.texels:
-                texel = np.unravel_index(first // np.dtype(texels.dtype).itemsize, texels.shape)
-                place = f"[{', '.join(map(str, texel))}]"
-            fix = "list it in the reference if that is meant"
-            raise Failed("wrong", f"it changed its input {name}, at {place}; {fix}")
+    def _accept(self, index: int, name: str, memory: Memory) -> None:
+        """Keeps a copy to compare the next launch's with. Sides that give the same bytes share one."""
+        slot, other = self._slots[index][name], self._accepted.get((1 - index, name))
+        if other is None or self._slots[1 - index][name] != slot or not self._driver.equal(memory, other):
+            other = self._driver.allocate(slot.nbytes)
+            self._driver.copy(other, memory)
+        self._accepted[index, name] = other
 
     def _restore(self, index: int, names: Iterable[str], copies: Sequence[Mapping[Slot, Memory]], poison: int) -> None:
         for name in names:
             if slot := self._slots[index].get(name):
                 image = self._image(index, name, poison)
                 for copy in copies:
-                    self._driver.copy(copy[slot], image.memory)
+                    self._driver.copy(copy[slot], image)
 
-    def _image(self, index: int, name: str, poison: int) -> Image:
-        slot, contents = self._slots[index][name], self._sides[index].buffers[name]
-        poison = POISONS[0] if contents.role == "input" else poison
-        key = slot, contents, poison
+    def _image(self, index: int, name: str, poison: int) -> Memory:
+        """An allocation's starting contents, on the device. Only those with the latest poison are kept."""
+        starting = self._starting(index, name, poison)
+        key = self._slots[index][name], starting.contents, starting.poison
         if key not in self._images:
-            data, guard = np.empty(slot[1], np.uint8), _guard(name, poison)
-            start, end = self._start(contents), self._start(contents) + contents.nbytes
-            for edge in (np.arange(start), np.arange(end, data.size)):
-                data[edge] = guard[edge % PAGE]
-            if contents.file:
-                with Path(self._sides[index].folder, contents.file).open("rb") as file:
-                    file.readinto(data[start:end].data)
-            else:
-                data[start:end] = poison
-            self._images[key] = self._upload(data)
+            for other in POISONS:
+                self._images.pop((*key[:2], other), None)
+            self._images[key] = self._upload(starting.whole())
         return self._images[key]
 
-    def _upload(self, data: Bytes) -> Image:
+    def _starting(self, index: int, name: str, poison: int, contents: Contents | None = None) -> Starting:
+        side = self._sides[index]
+        contents = contents or side.buffers[name]
+        poison = POISONS[0] if contents.role == "input" else poison
+        return Starting(
+            name, contents, Path(side.folder), self._start(contents), self._slots[index][name].nbytes, poison
+        )
+
+    def _upload(self, data: Bytes) -> Memory:
         memory = self._driver.allocate(data.size)
         self._driver.write(memory, data)
-        return Image(data, memory)
+        return memory
 
     def _start(self, contents: Contents) -> int:
         return contents.offset + (0 if contents.texels else self._front)  # an image starts where its memory does

@@ -66,7 +66,15 @@ class Builds:
             entry = driver.cache / key
         cost = built.cost.model_copy(update={"time_ns": (built.cost.time_ns or 0) + command_ns or None})
         digest = hashlib.sha256(built.code).hexdigest()
-        return Artifact(folder=str(folder), digests=[digest], cost=cost, notes=built.notes, fresh=True, entry=entry)
+        return Artifact(
+            folder=str(folder),
+            digests=[digest],
+            cost=cost,
+            notes=built.notes,
+            opens_files=built.opens_files,
+            fresh=True,
+            entry=entry,
+        )
 
     def finish(self, artifact: Artifact, step: Step, waited_ns: float) -> Artifact:
         """Completes a fresh artifact with what its first launch showed, and caches it."""

@@ -17,6 +17,8 @@ class KernelCandidate(Candidate):
     subject: m.Subject
     launches: list[m.Launch]
     prepared: m.Prepared
+    also_held_by: Planner | None = None
+    """Base's planner, where its tolerances or check may be the stricter."""
     artifacts: list[m.Artifact] = field(default_factory=list)
     id: int = field(default_factory=lambda: next(_ids))
 
@@ -33,7 +35,7 @@ class KernelCandidate(Candidate):
 
     @property
     def notes(self) -> list[str]:
-        return [note for artifact in self.artifacts for note in artifact.notes]
+        return [*self.prepared.doubts, *(note for artifact in self.artifacts for note in artifact.notes)]
 
     def held_alike(self, other: "KernelCandidate") -> bool:
         """The same bytes would be right for both, or wrong for both."""
@@ -41,11 +43,18 @@ class KernelCandidate(Candidate):
         return ours == theirs and not (self.prepared.own_check or other.prepared.own_check)
 
     def check_outputs(self, outputs: m.Outputs) -> None:
-        self.planner.check(self.subject, outputs)
+        self.planner.check(self.subject, outputs, self.also_held_by)
 
     def side(self) -> m.Side:
         buffers, folder = self.prepared.buffers, self.prepared.folder
-        return m.Side(id=self.id, launches=self.launches, artifacts=self.artifacts, buffers=buffers, folder=folder)
+        return m.Side(
+            id=self.id,
+            launches=self.launches,
+            artifacts=self.artifacts,
+            buffers=buffers,
+            folder=folder,
+            root=str(self.planner.checkout.root),
+        )
 
     def same_code(self, other: "KernelCandidate") -> bool:
         pairs = zip(self.artifacts, other.artifacts, strict=True)
@@ -58,5 +67,7 @@ class KernelCandidate(Candidate):
                 for launch in candidate.launches
             ]
 
+        if self.planner is not other.planner and any(artifact.opens_files for artifact in self.artifacts):
+            return False
         same_data = self.prepared.buffers == other.prepared.buffers
         return self.same_code(other) and same_data and launches(self) == launches(other)

@@ -83,6 +83,10 @@ class CaseRun:
 
     def _compare(self, finding: Finding, base: KernelCandidate, head: KernelCandidate) -> None:
         rig = self._rig
+        changed = base.ok and head.ok and self._changed_workload(base, head)
+        two_checks = self._base is not self._head and (base.check != head.check or base.prepared.own_check)
+        if two_checks and base.launches and head.ok and not self._changed_workload(base, head):
+            head.also_held_by = base.planner
         # One kernel under one check has one status, so a flaky one is never blamed on a commit that left it alone.
         twins = base.identical_to(head) and base.held_alike(head)
         for candidate in (head,) if twins else (base, head):
@@ -95,7 +99,6 @@ class CaseRun:
         if base.artifacts and head.artifacts:
             finding.code_diff = rig.diff(base, head)
 
-        changed = base.ok and head.ok and self._changed_workload(base, head)
         if base.ok and head.ok and (rig.method.measure_identical or not finding.identical):
             finding.timing = rig.time(base, head)
         if finding.timing is None and head.ok and (base.ok or not twins):
@@ -111,19 +114,34 @@ class CaseRun:
         key = planner, label(variant.values)
         if key not in self._candidates:
             subject = m.Subject(backend=self._rig.device.backend, case=self._case.values, variant=variant.values)
-            with self._rig.locks.working():
-                prepared = planner.ask(m.Prepare(subject=subject), m.Prepared)
+            prepared, mistake = self._prepare(planner, subject, variant)
             self._candidates[key] = KernelCandidate(
                 variant=variant.values,
-                workload=prepared.inputs,
+                status="build_failed" if mistake else "ok",
+                message=mistake,
+                workload=prepared.inputs or None,
                 check=planner.plan().check,
                 planner=planner,
                 subject=subject,
-                launches=variant.launches,
+                launches=[] if mistake else variant.launches,
                 prepared=prepared,
             )
             self._rig.build(self._candidates[key])
         return self._candidates[key]
+
+    def _prepare(
+        self, planner: Planner, subject: m.Subject, variant: m.PlannedVariant
+    ) -> tuple[m.Prepared, str | None]:
+        """With its mistake, if it has one. That is the variant's alone, unless the case has no other."""
+        try:
+            if variant.mistake:
+                raise BenchmarkError(variant.mistake, of_variant=True)
+            with self._rig.locks.working():
+                return planner.ask(m.Prepare(subject=subject), m.Prepared), None
+        except BenchmarkError as error:
+            if not error.of_variant or len(self._case.variants) == 1:
+                raise
+            return m.Prepared(buffers={}, folder="", own_check=False, inputs="", expected=""), str(error)
 
     def _is_new(self, base: KernelCandidate | None, head: KernelCandidate) -> bool:
         """Under a lent benchmark: base cannot build the kernel, or builds nothing but what it was lent."""

@@ -71,7 +71,8 @@ class Rig:
         timeout = self.method.first_timeout_s(self.device)
         try:
             with self.locks.verifying(self.device.hardware):
-                verified = self._runners.main().ask(m.Verify(side=candidate.side()), m.Verified, timeout)
+                request = m.Verify(side=candidate.side(), unseen=next(iter(candidate.prepared.unseen), None))
+                verified = self._runners.main().ask(request, m.Verified, timeout)
                 candidate.artifacts = verified.artifacts
                 self._artifacts.update(zip(keys, verified.artifacts, strict=False))
                 for outputs in verified.outputs:
@@ -84,11 +85,13 @@ class Rig:
     def time(self, *candidates: KernelCandidate) -> Timing | None:
         """One candidate alone, or base and head. None if one of them failed."""
         with self.locks.timing(self.device.hardware):
-            sampler = Sampler(KernelSource(self._runners, self.method), self.method, [candidates])
+            source = KernelSource(self._runners, self.method)
+            sampler = Sampler(source, self.method, [candidates])
             timings = sampler.run()
-        for error in sampler.failures:
+            source.verify_again()
+        for error in (*sampler.failures, *source.failures):
             self._clear_up_after(error)
-        return timings.get(candidates)
+        return None if source.failures else timings.get(candidates)
 
     def diff(self, base: KernelCandidate, head: KernelCandidate) -> str | None:
         if base.same_code(head):

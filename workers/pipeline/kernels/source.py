@@ -22,6 +22,7 @@ class KernelSource(BlockSource[KernelCandidate]):
         self._runners, self._method = runners, method
         self._runner = runners.main()
         self._arranged: Kernels = ()
+        self.failures: list[ChildFailed] = []
 
     def blocks(self, wanted: Mapping[Kernels, float]) -> Mapping[Kernels, m.Samples | ChildFailed]:
         ((sides, least_s),) = wanted.items()
@@ -35,6 +36,20 @@ class KernelSource(BlockSource[KernelCandidate]):
         self._arrange(())  # there may be no room for both processes' buffers
         with self._runners.fresh() as self._runner:
             yield
+            self.verify_again()
+
+    def verify_again(self) -> None:
+        """After the last block: gives the sides inputs that they have not seen, and puts a failure on its candidate."""
+        sides, self._arranged = self._arranged, ()
+        if not sides or not all(one.ok for one in sides):
+            return
+        request = m.VerifyAgain(unseen=[one.prepared.unseen[-1] if one.prepared.unseen else None for one in sides])
+        try:
+            _check(sides, self._runner.ask(request, m.VerifiedAgain, self._method.timeout_s).outputs)
+        except ChildFailed as error:
+            self.failures.append(error)
+            candidate = sides[min(error.side, len(sides) - 1)]
+            candidate.status, candidate.message = error.status, f"after it was timed, {error}"
 
     def _block(self, sides: Kernels, least_s: float) -> m.Samples:
         timeout = self._method.timeout_s
@@ -42,7 +57,10 @@ class KernelSource(BlockSource[KernelCandidate]):
             self._arrange(sides)
             timeout = self._method.first_timeout_s(self.device)
         block = self._runner.ask(m.TimeBlock(least_s=least_s), m.Block, timeout)
-        _check(sides, block)
+        sizes = set(map(len, block.samples))
+        if len(block.samples) != len(sides) or len(sizes) != 1 or min(sizes) < 2:
+            raise _unusable()
+        _check(sides, block.outputs)
         return block
 
     def _arrange(self, sides: Kernels) -> None:
@@ -52,11 +70,14 @@ class KernelSource(BlockSource[KernelCandidate]):
         self._arranged = sides
 
 
-def _check(sides: Kernels, block: m.Block) -> None:
-    sizes = set(map(len, block.samples))
-    if not len(block.outputs) == len(block.samples) == len(sides) or len(sizes) != 1 or min(sizes) < 2:
-        raise ChildFailed("crashed", "its process gave an unusable answer", EITHER_SIDE)
-    for side, (candidate, given) in enumerate(zip(sides, block.outputs, strict=True)):
+def _unusable() -> ChildFailed:
+    return ChildFailed("crashed", "its process gave an unusable answer", EITHER_SIDE)
+
+
+def _check(sides: Kernels, each_sides: list[list[m.Outputs]]) -> None:
+    if len(each_sides) != len(sides):
+        raise _unusable()
+    for side, (candidate, given) in enumerate(zip(sides, each_sides, strict=True)):
         try:
             for outputs in given:
                 candidate.check_outputs(outputs)
