@@ -26,6 +26,10 @@ MARGIN = 40
 """Points at a window's inner edges that only give context: the next window answers for them."""
 LEVEL_POINTS = 30
 """Points either side of a step that give its levels."""
+FAR_APART = 0.2
+"""A gap between two levels, in logarithms, at which no point's level is in doubt."""
+LONE_THRESHOLD = 0.03
+"""The least step of one level alone. It rests on fewer points, and each level is another chance of a false alarm."""
 REACH = 10
 """Points either side of a proposed step at which it may really lie."""
 ODDS = 20
@@ -101,7 +105,8 @@ def hop_size(values: Sequence[float]) -> float | None:
     return float(np.expm1(min(hops.gap, 100))) if hops else None
 
 
-def _window_steps(points: Floats) -> list[Step]:
+def _window_steps(given: Floats) -> list[Step]:
+    points = given
     # Timing noise grows with the level, so logarithms make it even.
     positive, size = points.min() > 0, np.abs(points).max() or 1
     scaled = even = np.log(points) if positive else points / size
@@ -126,7 +131,18 @@ def _window_steps(points: Floats) -> list[Step]:
         left, right = _sides(points[start:end], cut - start)
         before, place = _median(left), int(first + likelihood.argmax())
         steps.append(Step(place, before, before + _shift(left, right), int(likely[0]), int(likely[-1])))
-    return steps
+    return _with_each_levels_own(steps, given, hops.upper) if hops and hops.gap > FAR_APART else steps
+
+
+def _with_each_levels_own(steps: list[Step], points: Floats, upper: NDArray[np.bool_]) -> list[Step]:
+    """Adds the steps of one level alone, as when a change slows only one kind of machine."""
+    for places in np.flatnonzero(upper), np.flatnonzero(~upper):
+        for step in _window_steps(points[places]) if len(places) >= LEVEL_POINTS else ():
+            earliest, latest = int(places[step.earliest - 1] + 1), int(places[step.latest])
+            alone = all(earliest - REACH > other.latest or latest + REACH < other.earliest for other in steps)
+            if alone and abs(step.after - step.before) > LONE_THRESHOLD * abs(step.before):
+                steps.append(replace(step, index=int(places[step.index]), earliest=earliest, latest=latest))
+    return sorted(steps, key=lambda step: step.index)
 
 
 def _without_spikes(values: Floats) -> NDArray[np.intp]:

@@ -62,6 +62,12 @@ def test_hops_between_two_levels_are_no_steps_and_hide_none(gap):
     assert (flat, found.count([(True, 0.04)]) >= 19) == ([], True)
 
 
+def test_a_step_of_one_level_alone_is_found():
+    upper = np.random.default_rng(1).random(150) < 0.7
+    (step,) = find_steps(np.where(upper, noisy((300, 150)), noisy((100, 75), (110, 75))))
+    assert (step.earliest <= 75 <= step.latest, step.change) == (True, pytest.approx(0.1, abs=0.01))
+
+
 def test_noise_a_revert_and_a_coarse_timer_are_not_hops():
     wave = np.round(50 + 2 * np.sin(np.arange(150) / 4))
     assert [hop_size(values) for values in (noisy((100, 150)), noisy((100, 50), (120, 9), (100, 50)), wave)] == [
