@@ -47,8 +47,8 @@ def find_hops(values: Floats) -> Hops | None:
     upper, levels = _decode(values, gap, max(noise, gap / RESOLUTION), rate)
     residuals = values - levels
     fitting = np.abs(residuals - gap * upper) < gap / 2
-    hops = np.count_nonzero(np.diff(upper[fitting]))
-    if hops < max(MIN_HOPS, HOPS_PER_MOVE * np.count_nonzero(np.diff(levels))):
+    hops, moves = (int(np.count_nonzero(np.diff(path))) for path in (upper[fitting], levels))
+    if hops < max(MIN_HOPS, HOPS_PER_MOVE * moves):
         return None
     return Hops(float(np.median(residuals[fitting & upper]) - np.median(residuals[fitting & ~upper])), upper)
 
@@ -79,7 +79,7 @@ def _gap(moves: Floats) -> tuple[float, float, float] | None:
 def _decode(values: Floats, gap: float, noise: float, rate: float) -> tuple[NDArray[np.bool_], Floats]:
     """Viterbi's likeliest path: for each point whether it is at the upper level, and where the lower one is."""
     cell = gap / RESOLUTION
-    grid = np.unique(np.round(np.concatenate([values, values - gap]) / cell)) * cell
+    grid: Floats = np.unique(np.round(np.concatenate([values, values - gap]) / cell)) * cell
     expected = np.stack([grid, grid + gap])
     misfit = np.minimum(((values[:, None, None] - expected) / noise) ** 2 / 2, SPIKE_COST)
     hop_cost = np.log((1 - rate) / rate)

@@ -11,7 +11,7 @@ from kernwatch.dashboard.charts import Figure, plain
 from kernwatch.dashboard.charts.samples import time_unit
 from kernwatch.dashboard.views.marks import mark, short_commit
 from kernwatch.reports.models import FAILURES
-from kernwatch.reports.units import format_change
+from kernwatch.reports.steps import hop_size
 from kernwatch.service.history.alerts.views import AlertView
 from kernwatch.service.history.series.views import Point
 
@@ -95,14 +95,14 @@ def _alert_marks(
     traces, labels = [], []
     for verdict, symbol in (("slower", "triangle-up"), ("faster", "triangle-down")):
         found = {places[each.commit]: each for each in alerts if each.verdict == verdict and each.commit in places}
-        texts = {at: f"{verdict}: {format_change(alert.change)}, {alert.state}" for at, alert in found.items()}
+        texts = {at: f"{verdict}: {alert.size}, {alert.state}" for at, alert in found.items()}
         if found:
             traces.append(_events(f"alert: {verdict}", verdict, symbol, texts, [levels[at] for at in found]))
         labels += [
             {
                 "x": at,
                 "y": levels[at],
-                "text": f"<b>{format_change(alert.change)}</b>",
+                "text": f"<b>{alert.size}</b>",
                 "font": {"color": f"--{verdict}"},
                 "showarrow": False,
                 "yshift": 18 if alert.change > 0 else -18,
@@ -196,7 +196,11 @@ def series_figure(
     )
     layout = {
         "height": 380,
-        "meta": {"commits": commits, "labels": None if names is commits else names},
+        "meta": {
+            "hop": None if index else hop_size([point.value for point in points if point.value is not None]),
+            "commits": commits,
+            "labels": None if names is commits else names,
+        },
         "hovermode": "x",
         "hoverdistance": 40,
         "showlegend": True,

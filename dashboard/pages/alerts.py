@@ -1,28 +1,38 @@
-"""Alerts, their triage, and bisections."""
+"""Alerts and failures, and their triage."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from fastapi import Depends, Form, Response
+from fastapi import Depends, Form, Query, Response
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from kernwatch.dashboard.charts.series import series_figure
-from kernwatch.dashboard.pages.visit import ActionDep, VisitDep, page_router, redirect
-from kernwatch.dashboard.views.history import by_commit
+from kernwatch.dashboard.pages.bisections import router as bisection_router
+from kernwatch.dashboard.pages.bisections import view_reaching
+from kernwatch.dashboard.pages.visit import ActionDep, Visit, VisitDep, page_router, redirect
 from kernwatch.reports.models import Message, Name
 from kernwatch.service.history.alerts import views as alerts
-from kernwatch.service.history.alerts.triage import Triage, triage_alert, triage_group
-from kernwatch.service.history.alerts.views import AlertFilter, AlertView, Filter
-from kernwatch.service.history.bisections import control as bisection
+from kernwatch.service.history.alerts.groups import list_groups
+from kernwatch.service.history.alerts.triage import Decision, TriageState, triage_alert, triage_failure, triage_listed
+from kernwatch.service.history.alerts.views import AlertFilter, AlertView, Filter, Row
 from kernwatch.service.history.bisections.control import BisectionView
-from kernwatch.service.history.commits import find_branch, on_branch
+from kernwatch.service.history.commits import branches_of, find_branch, on_branch
 from kernwatch.service.history.series.identity import find_series
 from kernwatch.service.history.series.views import Point, read_points
 from kernwatch.service.history.tables import Alert, AlertState, Bisection, Failure, MeasurementRow
 from kernwatch.service.store.tables import Project
-from kernwatch.service.web.paging import Paging, RowId
+from kernwatch.service.web.paging import MAX_ID, Paging, RowId
 
 router = page_router()
+router.include_router(bisection_router)
+
+GROUPS_SHOWN = 20
+ROWS_SHOWN = 5
+ROWS_OF_ONE_GROUP = 100
+
+Shown = AlertState | Literal["all"]
+Offset = Annotated[int, Query(ge=0, le=10**9)]
 
 
 def points_around(session: Session, project: Project, alert: AlertView, count: int) -> list[Point]:
@@ -38,25 +48,33 @@ def points_around(session: Session, project: Project, alert: AlertView, count: i
     return read_points(session, branch, alert.series_id, limit=count, before=end).items
 
 
+def _filter(state: Shown, group: str, branch: str) -> Filter:
+    return Filter(() if state == "all" else (state,), group, branch=branch)
+
+
 @router.get("/projects/{name}/alerts")
 def alert_list(
-    name: str,
-    visit: VisitDep,
-    state: AlertState | Literal["all"] = "open",
-    group: str = "",
-    cursor: str | None = None,
+    name: str, visit: VisitDep, state: Shown = "open", group: Name = "", branch: Name = "", cursor: Offset = 0
 ) -> Response:
+    """`cursor` counts commits or, on one commit's page, its rows."""
     project = visit.project(name)
     latest = select(Bisection).where(Bisection.project_id == project.id).order_by(Bisection.id.desc()).limit(10)
-    states = () if state == "all" else (state,)
-    order: alerts.AlertOrder = "worst" if state == "open" or group else "newest"
+    groups, rows = slice(cursor, cursor + GROUPS_SHOWN), slice(0, ROWS_SHOWN)
+    if group:
+        groups, rows = slice(0, GROUPS_SHOWN), slice(cursor, cursor + ROWS_OF_ONE_GROUP)
+    wanted, worst = _filter(state, group, branch), state == "open" or bool(group)
     with visit.service.database.read() as session:
-        page = alerts.list_alerts(session, project.id, Paging(cursor), AlertFilter(states, group, order=order))
-        failures = alerts.list_failures(session, project.id, Paging(), Filter(states, group))
+        failed, stepped = (
+            list_groups(session, project.id, table, wanted, worst_first=worst, groups=groups, rows=rows)
+            for table in (Failure, Alert)
+        )
         bisections = [(each, find_series(session, project.id, each.series_id)) for each in session.scalars(latest)]
-    values: dict[str, Any] = {"state": state, "group": group, "order": order, "bisections": bisections}
-    values |= {"failures": [] if cursor else by_commit(failures.items), "more_failures": failures.next}
-    return visit.page("alerts.html", project, alerts=page, groups=by_commit(page.items), **values)
+        branches = branches_of(session, project.id)
+    more_rows = group and any(each.total > rows.stop for each in (*failed.items, *stepped.items))
+    values: dict[str, Any] = {"state": state, "group": group, "order": "worst" if worst else "newest"}
+    values |= {"following": {"next": rows.stop if more_rows else failed.next or stepped.next}}
+    values |= {"bisections": bisections, "branch": branch, "branches": [each.name for each in branches]}
+    return visit.page("alerts.html", project, failures=failed.items, groups=stepped.items, **values)
 
 
 @router.get("/projects/{name}/alerts/{id}")
@@ -69,6 +87,7 @@ def alert_page(name: str, id: RowId, visit: VisitDep) -> Response:
             session, project.id, Paging(limit=11), AlertFilter(group=alert.group, order="worst")
         ).items
         search = session.get(Bisection, alert.bisection_id) if alert.bisection_id else None
+        whole = view_reaching(session, project, alert.series_id, alert.base, alert.commit, alert.branch)
     index = alert.kind != "unpaired"
     return visit.page(
         "alert.html",
@@ -78,60 +97,53 @@ def alert_page(name: str, id: RowId, visit: VisitDep) -> Response:
         figure=series_figure(points, alert.unit, [alert], index=index) if points else None,
         others=[each for each in group if each.id != id],
         bisection=search and BisectionView.model_validate(search),
+        whole_series=whole,
     )
 
 
-def _triage(
-    state: Annotated[Literal["open", "acknowledged", "dismissed"], Form()], note: Annotated[Message, Form()] = ""
-) -> Triage:
-    """An empty note leaves the earlier ones."""
-    return Triage(state=state, note=note.strip()) if note.strip() else Triage(state=state)
+def _decision(state: Annotated[TriageState | None, Form()] = None, note: Annotated[Message, Form()] = "") -> Decision:
+    """The form shows the note as it is, so an empty one removes it."""
+    return Decision(state=state, note=note.strip())
 
 
-TriageDep = Annotated[Triage, Depends(_triage)]
+DecisionDep = Annotated[Decision, Depends(_decision)]
 
 
 @router.post("/projects/{name}/alerts/{id}")
-def triage(name: str, id: RowId, visit: ActionDep, change: TriageDep, group: Annotated[Name, Form()] = "") -> Response:
-    """Of the whole group, if one is named."""
-    project = visit.project(name, "submit")
-    if group:
-        triage_group(visit.service, project.id, Alert, group, change)
-        return redirect(f"/projects/{name}/alerts", group=group, state="all")
-    triage_alert(visit.service, project.id, id, change)
+def triage_one_alert(name: str, id: RowId, visit: ActionDep, decision: DecisionDep) -> Response:
+    triage_alert(visit.service, visit.project(name, "submit").id, id, decision)
     return redirect(f"/projects/{name}/alerts/{id}")
 
 
+@router.post("/projects/{name}/failures/{id}")
+def triage_one_failure(name: str, id: RowId, visit: ActionDep, decision: DecisionDep) -> Response:
+    failure = triage_failure(visit.service, visit.project(name, "submit").id, id, decision)
+    return redirect(f"/projects/{name}/alerts", group=failure.group, state="all")
+
+
+@dataclass(frozen=True)
+class Listed:
+    """The rows of a group that its page stood for."""
+
+    group: Annotated[Name, Form()]
+    among: Annotated[Shown, Form()] = "all"
+    branch: Annotated[Name, Form()] = ""
+    last_id: Annotated[int, Form(ge=0, le=MAX_ID)] = MAX_ID
+
+    def triage(self, visit: Visit, name: str, table: type[Row], decision: Decision) -> Response:
+        wanted = _filter(self.among, self.group, self.branch)
+        triage_listed(visit.service, visit.project(name, "submit").id, table, wanted, self.last_id, decision)
+        return redirect(f"/projects/{name}/alerts", group=self.group, state="all")
+
+
+ListedDep = Annotated[Listed, Depends()]
+
+
+@router.post("/projects/{name}/alerts")
+def triage_alerts(name: str, visit: ActionDep, decision: DecisionDep, listed: ListedDep) -> Response:
+    return listed.triage(visit, name, Alert, decision)
+
+
 @router.post("/projects/{name}/failures")
-def triage_failures(name: str, visit: ActionDep, change: TriageDep, group: Annotated[Name, Form()]) -> Response:
-    triage_group(visit.service, visit.project(name, "submit").id, Failure, group, change)
-    return redirect(f"/projects/{name}/alerts", group=group, state="all")
-
-
-@router.post("/projects/{name}/alerts/{id}/bisect")
-def bisect_alert(name: str, id: RowId, visit: ActionDep) -> Response:
-    started = bisection.bisect_alert(visit.service, visit.project(name, "submit"), id)
-    return redirect(f"/projects/{name}/bisections/{started.id}")
-
-
-@router.post("/projects/{name}/series/{id}/bisect")
-def bisect_series(
-    name: str, id: RowId, visit: ActionDep, base: Annotated[Name, Form()], head: Annotated[Name, Form()]
-) -> Response:
-    started = bisection.start_bisection(visit.service, visit.project(name, "submit"), id, base.strip(), head.strip())
-    return redirect(f"/projects/{name}/bisections/{started.id}")
-
-
-@router.get("/projects/{name}/bisections/{id}")
-def bisection_page(name: str, id: RowId, visit: VisitDep) -> Response:
-    project = visit.project(name)
-    with visit.service.database.read() as session:
-        search = BisectionView.model_validate(bisection.find_bisection(session, project.id, id))
-        series = find_series(session, project.id, search.series_id)
-    return visit.page("bisection.html", project, bisection=search, series=series)
-
-
-@router.post("/projects/{name}/bisections/{id}/cancel")
-def cancel_bisection(name: str, id: RowId, visit: ActionDep) -> Response:
-    bisection.cancel_bisection(visit.service, visit.project(name, "submit").id, id)
-    return redirect(f"/projects/{name}/bisections/{id}")
+def triage_failures(name: str, visit: ActionDep, decision: DecisionDep, listed: ListedDep) -> Response:
+    return listed.triage(visit, name, Failure, decision)

@@ -9,13 +9,15 @@ from kernwatch.dashboard.pages.visit import ActionDep, VisitDep, address, page_r
 from kernwatch.dashboard.views.comparison import result_id
 from kernwatch.reports.models import Name
 from kernwatch.service.errors import InvalidError, NotFoundError
-from kernwatch.service.history.alerts.views import AlertFilter, list_alerts
+from kernwatch.service.history.alerts.groups import list_groups
+from kernwatch.service.history.alerts.views import Filter
 from kernwatch.service.history.commits import positions_of
 from kernwatch.service.history.compare import compare_commits, order_paired_run
+from kernwatch.service.history.tables import Alert
 from kernwatch.service.jobs.requests import JobRequest, Ref
 from kernwatch.service.jobs.results import read_results
 from kernwatch.service.pulls.tables import latest_job
-from kernwatch.service.web.paging import Paging, RowId
+from kernwatch.service.web.paging import RowId
 
 router = page_router()
 
@@ -39,13 +41,12 @@ def compare_page(name: str, visit: VisitDep, selection: SelectionDep, base: Name
     else:
         results = address(f"/projects/{name}/compare/result", **shown) + "&key="
     with visit.service.database.read() as session:
-        alerts = list_alerts(
-            session, project.id, Paging(limit=1), AlertFilter(("open",), found.report.head.sha, order="worst")
-        )
+        wanted, first = Filter(("open",), shown["head"]), slice(0, 1)
+        alerts = list_groups(session, project.id, Alert, wanted, worst_first=True, groups=first, rows=first)
         positions = positions_of(session, project.id, shown.values())
     backwards = len(positions) == 2 and positions[shown["base"]] > positions[shown["head"]]
     values = selection.of(found.report, results, **pair) | {"shown": shown, "backwards": backwards}
-    return visit.page("compare.html", project, pair=pair, found=found, error="", alerts=alerts.items, **values)
+    return visit.page("compare.html", project, pair=pair, found=found, error="", groups=alerts.items, **values)
 
 
 @router.get("/projects/{name}/compare/result")

@@ -15,7 +15,8 @@ from kernwatch.service.web.paging import MAX_ID, MAX_PAGE, Paging, RowId
 
 router = page_router()
 
-SPANS = [(50, "Last 50"), (500, "Last 500"), (MAX_POINTS, "All")]
+DEFAULT_SPAN = 500
+SPANS = [(50, "Last 50"), (DEFAULT_SPAN, "Last 500"), (MAX_POINTS, "All")]
 
 
 @router.get("/projects/{name}/series")
@@ -55,7 +56,7 @@ def series_page(
     overlay: Annotated[list[Annotated[int, Field(ge=0, le=MAX_ID)]], Query(default_factory=list)],
     branch: str = "",
     scale: Literal["index", "value", ""] = "",
-    last: Annotated[int, Query(ge=1, le=MAX_POINTS)] = 500,
+    last: Annotated[int, Query(ge=1, le=MAX_POINTS)] = DEFAULT_SPAN,
 ) -> Response:
     project = visit.project(name)
     with visit.service.database.read() as session:

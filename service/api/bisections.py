@@ -18,6 +18,7 @@ router = APIRouter(prefix="/projects/{name}", tags=["history"])
 
 class NewBisection(StrictBody):
     alert_id: Id | None = None
+    failure_id: Id | None = None
     series_id: Id | None = None
     good: Ref | None = None
     bad: Ref | None = None
@@ -25,8 +26,8 @@ class NewBisection(StrictBody):
     @model_validator(mode="after")
     def _one_form(self) -> "NewBisection":
         given = [value is not None for value in (self.series_id, self.good, self.bad)]
-        if not (all(given) if self.alert_id is None else not any(given)):
-            raise ValueError("give either alert_id, or series_id, good and bad")
+        if any(given) != all(given) or all(given) + (self.alert_id is not None) + (self.failure_id is not None) != 1:
+            raise ValueError("give either alert_id, or failure_id, or series_id, good and bad")
         return self
 
 
@@ -34,6 +35,8 @@ class NewBisection(StrictBody):
 def start_bisection(new: NewBisection, project: SubmitProject, service: ServiceDep) -> BisectionView:
     if new.alert_id is not None:
         return BisectionView.model_validate(control.bisect_alert(service, project, new.alert_id))
+    if new.failure_id is not None:
+        return BisectionView.model_validate(control.bisect_failure(service, project, new.failure_id))
     started = control.start_bisection(service, project, new.series_id or 0, new.good or "", new.bad or "")
     return BisectionView.model_validate(started)
 

@@ -21,9 +21,16 @@ from kernwatch.reports.models import MAX_NAME
 from kernwatch.service.api.dependencies import ReadProject, ServiceDep
 from kernwatch.service.context import Service
 from kernwatch.service.history.commits import SERIAL_BITS, find_branch, on_branch
-from kernwatch.service.history.imported_results import SAMPLE_TYPE
 from kernwatch.service.history.series.views import matching
-from kernwatch.service.history.tables import BASE_RUN, LAST_POSITION, CommitRow, ImportedSamples, MeasurementRow, Series
+from kernwatch.service.history.tables import (
+    BASE_RUN,
+    LAST_POSITION,
+    SAMPLE_TYPE,
+    CommitRow,
+    ImportedSamples,
+    MeasurementRow,
+    Series,
+)
 from kernwatch.service.store.tables import SamplesRow
 from kernwatch.service.web.paging import MAX_ID
 

@@ -58,6 +58,12 @@ def on_branch(branch_id: Any, position: InstrumentedAttribute[int]) -> ColumnEle
     return member.correlate_except(BranchCommit).scalar_subquery().is_not(None)
 
 
+def count_commits(session: Session, branch_id: int, base: int, head: int) -> int:
+    """Those of a branch after position `base`, up to `head`."""
+    span = BranchCommit.branch_id == branch_id, BranchCommit.position.between(base + 1, head)
+    return session.execute(select(func.count()).where(*span)).scalar_one()
+
+
 def branches_of(session: Session, project_id: int) -> list[Branch]:
     """The default branch first."""
     statement = select(Branch).where(Branch.project_id == project_id)

@@ -1,5 +1,7 @@
 """A real Chromium, for the tests and the benchmark."""
 
+import json
+import re
 import shutil
 from contextlib import contextmanager
 
@@ -20,6 +22,10 @@ def chromium():
     assert path, "Chromium is not installed: run scripts/setup"
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=_QUIET)
+
+
+def figure_of(answer):
+    return json.loads(re.search(r'<script type="application/json">(.+?)</script>', answer.raise_for_status().text)[1])
 
 
 def sign_in(page, token):

@@ -1,13 +1,11 @@
 import itertools
-import json
-import re
 
 import pytest
 from playwright.sync_api import expect
 
 from kernwatch.service.jobs.lifecycle import submit_job
 from kernwatch.service.jobs.requests import JobRequest
-from tests.dashboard.browser import point_at, sign_in, wait_for_charts
+from tests.dashboard.browser import figure_of, point_at, sign_in, wait_for_charts
 from tests.dashboard.reports import MARKUP
 from tests.repositories import scale_benchmark
 from tests.service.history.lab import BROKEN, Lab, unpaired
@@ -22,10 +20,6 @@ def measure_each(lab, commits):
     for base, head in itertools.pairwise([lab.first, *commits]):
         lab.live.submit(lab.name, head, base=base)
     lab.work()
-
-
-def figure_of(answer):
-    return json.loads(re.search(r'<script type="application/json">(.+?)</script>', answer.raise_for_status().text)[1])
 
 
 def line_markers(page):

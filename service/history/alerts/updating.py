@@ -7,10 +7,10 @@ changed meanwhile.
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar
 
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from kernwatch.service.context import Service
@@ -18,7 +18,7 @@ from kernwatch.service.history.alerts.detection import Finding, undone
 from kernwatch.service.history.alerts.failures import reconcile_failures
 from kernwatch.service.history.alerts.matching import MARGIN, TIP_MARGIN, Assessment, assess, match, needs_more
 from kernwatch.service.history.alerts.webhook import announce_soon
-from kernwatch.service.history.commits import batches, branches_of, lock_history, on_branch
+from kernwatch.service.history.commits import batches, branches_of, count_commits, lock_history, on_branch
 from kernwatch.service.history.series.batched import read_windows
 from kernwatch.service.history.series.heads import Head
 from kernwatch.service.history.tables import Alert, Branch, BranchCommit, Failure, Incident, Series, SeriesHead
@@ -106,11 +106,7 @@ class _Line:
 
     def __init__(self, session: Session, branch: Branch, default: Branch) -> None:
         self.session, self.branch, self._default = session, branch, default
-        self.count_commits = cache(self._count_commits)  # Series tend to step together.
-
-    def _count_commits(self, base: int, head: int) -> int:
-        span = BranchCommit.branch_id == self.branch.id, BranchCommit.position.between(base + 1, head)
-        return self.session.execute(select(func.count()).where(*span)).scalar_one()
+        self.count_commits = cache(partial(count_commits, session, branch.id))  # Series tend to step together.
 
     def reports(self, position: int) -> bool:
         """What happened before a fork is the default branch's to report."""

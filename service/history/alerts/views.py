@@ -4,16 +4,18 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache, partial
 from typing import Annotated, Any, Literal, TypeVar
 
 from fastapi import Query
 from sqlalchemy import Select, select, tuple_
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, aliased
 
 from kernwatch.reports.models import Name, Result
+from kernwatch.reports.units import format_change
 from kernwatch.service.errors import InvalidError, NotFoundError
 from kernwatch.service.history.bodies import Id
-from kernwatch.service.history.commits import commits_at, find_branch, find_commit
+from kernwatch.service.history.commits import commits_at, count_commits, find_branch, find_commit, on_branch
 from kernwatch.service.history.series.identity import Identity
 from kernwatch.service.history.series.index import interval_of
 from kernwatch.service.history.tables import (
@@ -47,8 +49,15 @@ class IncidentView(Identity):
     note: str | None
     group: str
     """Shared by all at one commit."""
+    ended: bool
+    """Also where it stays `dismissed`."""
     closed_by: str | None
-    """The commit at which the value came back, or the kernel stopped failing."""
+    """The first measured commit at which the value was back, or the kernel no longer failed."""
+    closed_subject: str | None
+    closed_after: str | None
+    """The measured commit before `closed_by`."""
+    closed_commits: int | None
+    """How many commits the fix could be in."""
     job_id: int | None
     created_at: datetime
 
@@ -62,6 +71,17 @@ class AlertView(IncidentView):
     interval: tuple[float, float]
     kind: AlertKind
     bisection_id: int | None
+    before: float | None
+    after: float | None
+    """With `before`, the levels of an `unpaired` step. From a level of zero, `change` is only a sign: ±1."""
+
+    @property
+    def is_ratio(self) -> bool:
+        return self.before is None or self.after is None or min(self.before, self.after) > 0
+
+    @property
+    def size(self) -> str:
+        return format_change(self.change) if self.is_ratio else f"{self.before:g} → {self.after:g}"
 
 
 class FailureView(IncidentView):
@@ -116,13 +136,29 @@ def _results(session: Session, table: type[Row], rows: Sequence[Row], *condition
     return {id: Result.model_validate_json(text) for id, text in found if text}
 
 
+def _endings(session: Session, rows: Sequence[Alert | Failure]) -> dict[int, tuple[int | None, int]]:
+    """By id, the last measured position before the one that closed it, and the number of commits from there."""
+    table, earlier = type(rows[0]), aliased(MeasurementRow)
+    before = earlier.series_id == table.series_id, earlier.position < table.closed_position
+    last = select(earlier.position).where(*before, on_branch(table.branch_id, earlier.position))
+    last = last.order_by(earlier.position.desc()).limit(1).correlate(table)
+    closed = [row.id for row in rows if row.closed_position]
+    ends = select(table.id, table.branch_id, last.scalar_subquery(), table.closed_position).where(table.id.in_(closed))
+    count = cache(partial(count_commits, session))
+    return {
+        id: (at, count(branch_id, at or 0, end))
+        for id, branch_id, at, end in (session.execute(ends).all() if closed else ())
+    }
+
+
 def _shared_fields(session: Session, rows: Sequence[Alert | Failure]) -> list[dict[str, Any]]:
     """Of one project's."""
     if not rows:
         return []
     project_id = rows[0].project_id
-    positions = (at for row in rows for at in (row.position, row.base_position, row.closed_position))
-    commits = commits_at(session, project_id, positions)
+    endings = _endings(session, rows)
+    positions = [at for row in rows for at in (row.position, row.base_position, row.closed_position)]
+    commits = commits_at(session, project_id, [*positions, *(at for at, _ in endings.values())])
     shas: dict[int | None, str] = {position: commit.sha for position, commit in commits.items()}
     all_series = session.scalars(select(Series).where(Series.id.in_({row.series_id for row in rows})))
     names = {series.id: dict(Identity.of(series)) for series in all_series}
@@ -137,7 +173,11 @@ def _shared_fields(session: Session, rows: Sequence[Alert | Failure]) -> list[di
             "subject": commits[row.position].subject,
             "committed_at": datetime.fromtimestamp(commits[row.position].timestamp, UTC),
             "base": shas.get(row.base_position),
+            "ended": row.ended,
             "closed_by": shas.get(row.closed_position),
+            "closed_subject": commits[row.closed_position].subject if row.closed_position in commits else None,
+            "closed_after": shas.get(endings[row.id][0]) if row.id in endings else None,
+            "closed_commits": endings[row.id][1] if row.id in endings else None,
         }
         for row in rows
     ]
@@ -155,6 +195,8 @@ def alert_views(session: Session, alerts: Sequence[Alert]) -> list[AlertView]:
             or interval_of(alert.shift, alert.variance),
             kind=alert.kind,
             bisection_id=alert.bisection_id,
+            before=alert.before,
+            after=alert.after,
         )
         for alert, fields in zip(alerts, _shared_fields(session, alerts), strict=True)
     ]
@@ -202,6 +244,13 @@ def find_alert(session: Session, project_id: int, alert_id: int) -> Alert:
     if alert is None or alert.project_id != project_id:
         raise NotFoundError(f"The project has no alert {alert_id}. One that later results refute is withdrawn.")
     return alert
+
+
+def find_failure(session: Session, project_id: int, failure_id: int) -> Failure:
+    failure = session.get(Failure, failure_id)
+    if failure is None or failure.project_id != project_id:
+        raise NotFoundError(f"The project has no failure {failure_id}.")
+    return failure
 
 
 def get_alert(session: Session, project_id: int, alert_id: int) -> AlertView:

@@ -10,7 +10,6 @@ from sqlalchemy import ColumnElement, delete, func, select, update
 from sqlalchemy.orm import Session
 
 from kernwatch.reports.models import Name
-from kernwatch.reports.units import format_change
 from kernwatch.service.calls.durable import defer, durable
 from kernwatch.service.context import Service
 from kernwatch.service.history.alerts.views import AlertView, FailureView, alert_views, failure_views
@@ -68,7 +67,7 @@ def _body(
     if isinstance(worst, FailureView):
         news, page = f"fails ({worst.status.replace('_', ' ')})", f"alerts?group={quote(worst.group)}&state=all"
     else:
-        news, page = f"is {worst.verdict} ({format_change(worst.change)})", f"alerts/{worst.id}"
+        news, page = f"is {worst.verdict} ({worst.size})", f"alerts/{worst.id}"
     others = f", and {count - 1} more" if count > 1 else ""
     text = f"{project.name}: {worst.benchmark} {news} at {worst.commit[:10]}{others}"
     root = service.settings.public_url

@@ -11,12 +11,12 @@ from kernwatch.reports.models import Model
 from kernwatch.service.calls.durable import defer
 from kernwatch.service.context import Service
 from kernwatch.service.errors import InvalidError, NotFoundError
-from kernwatch.service.history.alerts.views import find_alert
+from kernwatch.service.history.alerts.views import find_alert, find_failure
 from kernwatch.service.history.bisections.steps import BisectionStep, advance, end, line_between
 from kernwatch.service.history.branches.settings import settings_of
 from kernwatch.service.history.commits import branches_of, commits_at, find_branch, lock_history
 from kernwatch.service.history.series.identity import find_series
-from kernwatch.service.history.tables import Alert, Bisection, BisectionState, Branch, Series
+from kernwatch.service.history.tables import Alert, Bisection, BisectionKind, BisectionState, Branch, Failure, Series
 from kernwatch.service.jobs.lifecycle import cancel_job
 from kernwatch.service.jobs.requests import Scope
 from kernwatch.service.store.tables import Project
@@ -27,6 +27,8 @@ MAX_AUTOMATIC = 3
 class BisectionView(Model, from_attributes=True):
     id: int
     series_id: int
+    kind: BisectionKind
+    """Whether it looks for a change in time, or for where the kernel starts to fail."""
     state: BisectionState
     message: str | None
     good: str
@@ -52,20 +54,22 @@ def find_bisection(session: Session, project_id: int, bisection_id: int) -> Bise
 
 
 def start_bisection(
-    service: Service, project: Project, series_id: int, good: str, bad: str, *, alert: Alert | None = None
+    service: Service, project: Project, series_id: int, good: str, bad: str, *, cause: Alert | Failure | None = None
 ) -> Bisection:
     """The one that is running already for this series and range, or else a new one."""
     with service.database.read() as session:
         if find_series(session, project.id, series_id).backend is None:
             raise InvalidError("That series was imported, so kernwatch has no benchmark to run for it.")
+    alert = cause if isinstance(cause, Alert) else None
     line = line_between(service, project, good, bad)
     with service.database.write() as session:
         lock_history(session, project.id)
         same = {"series_id": series_id, "good": line[0], "bad": line[-1]}
         bisection = session.scalar(select(Bisection).filter_by(state="running", **same))
         if bisection is None:
-            branch = session.get_one(Branch, alert.branch_id) if alert else find_branch(session, project.id, None)
+            branch = session.get_one(Branch, cause.branch_id) if cause else find_branch(session, project.id, None)
             bisection = Bisection(project_id=project.id, last_good=line[0], first_bad=line[-1], **same)
+            bisection.kind = "failure" if isinstance(cause, Failure) else "change"
             bisection.commits = bisection.remaining = len(line) - 1
             bisection.change = math.expm1(alert.shift) if alert and alert.kind != "unpaired" else None
             bisection.scope = settings_of(branch).model_dump(mode="json", include=set(Scope.model_fields))
@@ -85,7 +89,17 @@ def bisect_alert(service: Service, project: Project, alert_id: int) -> Bisection
     if running and running.state == "running":
         return running
     good, bad = commits[alert.base_position].sha, commits[alert.position].sha
-    return start_bisection(service, project, alert.series_id, good, bad, alert=alert)
+    return start_bisection(service, project, alert.series_id, good, bad, cause=alert)
+
+
+def bisect_failure(service: Service, project: Project, failure_id: int) -> Bisection:
+    with service.database.read() as session:
+        failure = find_failure(session, project.id, failure_id)
+        commits = commits_at(session, project.id, [failure.base_position, failure.position])
+    if failure.base_position is None:
+        raise InvalidError("That kernel has failed since it was first measured. Measure an earlier commit first.")
+    good, bad = commits[failure.base_position].sha, commits[failure.position].sha
+    return start_bisection(service, project, failure.series_id, good, bad, cause=failure)
 
 
 def bisect_alerts(service: Service, project: Project) -> None:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from kernwatch.reports.models import Result
+from kernwatch.reports.models import FAILURES, Result, Status
 from kernwatch.service.history.series.index import shift_of
 
 Outcome = Literal["good", "bad", "skipped", "unclear"]
@@ -35,6 +35,15 @@ def judge(result: Result | None, change: float | None, *, last_try: bool) -> Out
     if min(ends) > 1 / 2:
         return "bad"
     return "unclear" if not last_try else "bad" if share > 1 / 2 else "good"
+
+
+def judge_failure(result: Result | None, sought: Status | None) -> Outcome:
+    """Whether a commit fails in the way that is being looked for, or in any. Another failure may hide that one."""
+    if result is None:
+        return "skipped"
+    if result.status == "ok":
+        return "good"
+    return "bad" if result.status in FAILURES and sought in (None, result.status) else "skipped"
 
 
 def bounds(size: int, probes: Sequence[Probe]) -> tuple[int, int]:

@@ -3,33 +3,41 @@
 Its whole state is in its row. Each job's end calls `advance`, which judges that job and orders the next.
 """
 
-import glob
-from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from kernwatch.reports.models import MAX_NAME, Device, Model, Result, Value, Verdict
+from kernwatch.reports.models import FAILURES, Model, Result, Status, Verdict
 from kernwatch.service.calls.durable import defer, durable
 from kernwatch.service.context import Service
-from kernwatch.service.errors import InvalidError, TooLargeError
-from kernwatch.service.history.bisections.halving import MAX_TRIES, Outcome, Probe, bounds, judge, next_head
+from kernwatch.service.errors import InvalidError, RepositoryError, TooLargeError
+from kernwatch.service.history.bisections.halving import (
+    MAX_TRIES,
+    Outcome,
+    Probe,
+    bounds,
+    judge,
+    judge_failure,
+    next_head,
+)
+from kernwatch.service.history.bisections.target import Target, target_of
 from kernwatch.service.history.branches.syncing import MAX_COMMITS
 from kernwatch.service.history.commits import lock_history, positions_of
-from kernwatch.service.history.series.identity import Identity, known_series, renames_of
+from kernwatch.service.history.series.identity import Identity, known_series
 from kernwatch.service.history.tables import Alert, Bisection, BisectionState, Series
 from kernwatch.service.jobs.lifecycle import submit_job
-from kernwatch.service.jobs.requests import JobRequest, Scope
+from kernwatch.service.jobs.requests import Scope
 from kernwatch.service.jobs.results import read_results
 from kernwatch.service.store.tables import OPEN, Job, Project, now
-from kernwatch.workers.task import Options
 
 Stage = Literal["range", "probe", "confirm"]
 
 MAX_STEPS = 40
 # Jobs that fail one after the other point at the fleet, not at the commits.
 MAX_FAILED_JOBS = 4
+# Commits whose files cannot be fetched, as when a submodule has moved, that one step tries to get around.
+MAX_UNFETCHABLE = 6
 
 
 class Run(NamedTuple):
@@ -50,6 +58,7 @@ class BisectionStep(Model):
     verdict: Verdict | None = None
     change: float | None = None
     job_failed: bool = False
+    status: Status | None = None
 
 
 def line_between(service: Service, project: Project, good: str, bad: str) -> list[str]:
@@ -58,9 +67,9 @@ def line_between(service: Service, project: Project, good: str, bad: str) -> lis
     good, bad = mirror.resolve_all(good, bad)
     commits = mirror.log(bad, after=good, limit=MAX_COMMITS + 1)
     if len(commits) > MAX_COMMITS:
-        raise TooLargeError(f"A bisection covers at most {MAX_COMMITS:,} commits. Choose a later good commit.")
+        raise TooLargeError(f"A bisection covers at most {MAX_COMMITS:,} commits. Choose a shorter range.")
     if not commits or commits[-1].parents[:1] != (good,):
-        raise InvalidError(f"The good commit {good[:10]} must come before {bad[:10]} on its first-parent line.")
+        raise InvalidError(f"The earlier commit, {good[:10]}, must come before {bad[:10]} on its first-parent line.")
     return [good, *(commit.sha for commit in reversed(commits))]
 
 
@@ -77,7 +86,7 @@ def advance(service: Service, bisection_id: int) -> None:
                 return
             project = session.get_one(Project, bisection.project_id)
             series = session.get_one(Series, bisection.series_id)
-            names = [series.benchmark, *_former_names(session, series)]
+            target = target_of(session, series)
             steps = [BisectionStep.model_validate(step) for step in bisection.steps]
             job = session.get_one(Job, steps[-1].job_id) if steps else None
             if job is not None and job.state in OPEN:
@@ -87,14 +96,14 @@ def advance(service: Service, bisection_id: int) -> None:
             elif job is not None:
                 steps[-1] = _judged(bisection, steps, job, _result(session, job, series))
         try:
-            job = _order_next(service, project, bisection, steps, series, names)
-        except (InvalidError, TooLargeError) as error:
+            job = _order_next(service, project, bisection, steps, target)
+        except (InvalidError, RepositoryError, TooLargeError) as error:
             end(bisection, "failed", str(error))
         bisection.steps = [step.model_dump() for step in steps]
         with service.database.write() as session:
             lock_history(session, project.id)
             session.merge(bisection)
-            if bisection.state in ("found", "ambiguous"):
+            if bisection.state in ("found", "ambiguous") and bisection.kind == "change":
                 _credit_alerts(session, bisection, series)
             # After a crash the job is found again by its key, and may have ended unnoticed.
             if bisection.state == "running" and job is not None and job.state not in OPEN:
@@ -113,10 +122,6 @@ def _credit_alerts(session: Session, bisection: Bisection, series: Series) -> No
     session.execute(update(Alert).where(*answered).values(bisection_id=bisection.id))
 
 
-def _former_names(session: Session, series: Series) -> list[str]:
-    return [old for old, new in renames_of(session, series.project_id).benchmarks.items() if new == series.benchmark]
-
-
 def _result(session: Session, job: Job, series: Series) -> Result | None:
     results = list(read_results(session, job.id).values())
     ids = known_series(session, series.project_id, [Identity.of(result) for result in results])
@@ -124,26 +129,45 @@ def _result(session: Session, job: Job, series: Series) -> Result | None:
 
 
 def _order_next(
-    service: Service,
-    project: Project,
-    bisection: Bisection,
-    steps: list[BisectionStep],
-    series: Series,
-    names: list[str],
+    service: Service, project: Project, bisection: Bisection, steps: list[BisectionStep], target: Target
 ) -> Job | None:
     if bisection.state != "running":
         return None
-    run = _choose(bisection, steps, line_between(service, project, bisection.good, bisection.bad))
-    if run is None:
-        return None
-    request = _request(bisection, series, names, run)
-    request.idempotency_key = f"bisection-{bisection.id}-{len(steps)}"
-    job = submit_job(service, project, request, purpose="bisection", context={"bisection": bisection.id})
-    steps.append(BisectionStep(**run._asdict(), subject=job.head_subject, job_id=job.id))
-    return job
+    line = line_between(service, project, bisection.good, bisection.bad)
+    unfetchable: list[str] = []
+    while run := _choose(bisection, steps, line, unfetchable):
+        request = target.request(
+            Scope.model_validate(bisection.scope), run.base, run.head, whole=run.stage == "confirm"
+        )
+        request.idempotency_key = f"bisection-{bisection.id}-{len(steps)}"
+        try:
+            job = submit_job(service, project, request, purpose="bisection", context={"bisection": bisection.id})
+        except (InvalidError, RepositoryError):
+            if run.stage != "probe" or len(unfetchable) == MAX_UNFETCHABLE:
+                raise
+            unfetchable.append(run.head)
+            continue
+        steps.append(BisectionStep(**run._asdict(), subject=job.head_subject, job_id=job.id))
+        return job
+    return None
 
 
 def _judged(bisection: Bisection, steps: list[BisectionStep], job: Job, result: Result | None) -> BisectionStep:
+    step = steps[-1]
+    if step.stage == "range" and result and result.status in FAILURES and result.base_status == "ok":
+        bisection.kind = "failure"
+    if bisection.kind == "change":
+        outcome = _judge_change(bisection, steps, result)
+    elif step.stage != "probe" and result and result.base_status != "ok":
+        outcome = "skipped"
+    else:
+        outcome = judge_failure(result, steps[0].status)
+    seen = {"verdict": result.verdict, "change": result.change, "status": result.status} if result else {}
+    job_failed = result is None and job.state == "failed" and bool(job.sources["benchmarks"])
+    return step.model_copy(update={"outcome": outcome, "job_failed": job_failed, **seen})
+
+
+def _judge_change(bisection: Bisection, steps: list[BisectionStep], result: Result | None) -> Outcome:
     step = steps[-1]
     last_try = sum((each.stage, each.head) == (step.stage, step.head) for each in steps) >= MAX_TRIES
     flagged = result is not None and result.verdict in ("slower", "faster")
@@ -152,16 +176,21 @@ def _judged(bisection: Bisection, steps: list[BisectionStep], job: Job, result: 
     outcome = judge(result, bisection.change, last_try=last_try)
     # An estimate may steer the search, but only a verdict may end it.
     if step.stage != "probe" and outcome == "bad" and not flagged:
-        outcome = "good" if last_try else "unclear"
-    seen = {"verdict": result.verdict, "change": result.change} if result else {}
-    job_failed = result is None and job.state == "failed" and bool(job.sources["benchmarks"])
-    return step.model_copy(update={"outcome": outcome, "job_failed": job_failed, **seen})
+        return "good" if last_try else "unclear"
+    return outcome
 
 
-def _choose(bisection: Bisection, steps: list[BisectionStep], line: list[str]) -> Run | None:
+def _culprit(bisection: Bisection) -> str:
+    if bisection.kind == "failure":
+        return "the first commit that fails"
+    return "the commit that made it faster" if (bisection.change or 0) < 0 else "the first bad commit"
+
+
+def _choose(bisection: Bisection, steps: list[BisectionStep], line: list[str], unfetchable: list[str]) -> Run | None:
     """The next comparison, or None once the bisection has been ended."""
     places = {sha: place for place, sha in enumerate(line)}
     probes = [Probe(places[step.head], step.outcome) for step in steps if step.stage == "probe" and step.outcome]
+    probes += [Probe(places[sha], "skipped") for sha in unfetchable]
     good, bad = bounds(len(line), probes)
     bisection.last_good, bisection.first_bad, bisection.remaining = line[good], line[bad], bad - good
     last = steps[-1] if steps else None
@@ -176,38 +205,21 @@ def _choose(bisection: Bisection, steps: list[BisectionStep], line: list[str]) -
     elif last.stage != "probe" and last.outcome == "skipped":
         end(bisection, "failed", f"{pair} could not be compared. See job {last.job_id}.")
     elif last.stage != "probe" and last.outcome == "good":
-        spread = " It may be spread over several commits." if last.stage == "confirm" else ""
-        end(bisection, "unconfirmed", f"A paired run of {pair} did not show the change.{spread}")
+        spread = (
+            " It may be spread over several commits." if last.stage == "confirm" and bisection.kind == "change" else ""
+        )
+        end(bisection, "unconfirmed", f"A paired run of {pair} did not show the {bisection.kind}.{spread}")
     elif last.stage == "confirm" and bad - good == 1:
-        end(bisection, "found", f"{line[bad][:10]} is the first bad commit, confirmed against its parent.")
+        end(bisection, "found", f"{line[bad][:10]} is {_culprit(bisection)}, confirmed against its parent.")
     elif last.stage == "confirm":
-        end(bisection, "ambiguous", f"The change lies between {pair}. No commit between them could be measured.")
+        end(
+            bisection,
+            "ambiguous",
+            f"The {bisection.kind} lies between {pair}. No commit between them could be measured.",
+        )
     if bisection.state != "running":
         return None
-    if bisection.change is None:
+    if bisection.change is None and (bisection.kind == "change" or not steps):
         return Run("range", line[0], line[-1])
     head = next_head(len(line), probes) if len(steps) < MAX_STEPS else None
     return Run("confirm", line[good], line[bad]) if head is None else Run("probe", line[good], line[head])
-
-
-def _selectors(values: Mapping[str, Value]) -> list[str]:
-    """A filter for these values. One that a filter cannot spell is left out, which only measures more."""
-    text = ""
-    for name, value in values.items():
-        term = f"{name}={glob.escape(str(value))}"
-        if "," not in term and term.count("=") == 1 and term == term.strip() and len(text + term) < MAX_NAME:
-            text = f"{text},{term}" if text else term
-    return [text] if text else []
-
-
-def _request(bisection: Bisection, series: Series, names: list[str], run: Run) -> JobRequest:
-    """Of the series alone, but the confirmation takes its whole benchmark, wherever the branch is measured."""
-    assert series.backend is not None
-    scope = Scope.model_validate(bisection.scope)
-    options = scope.options.model_dump() | {"benchmarks": [glob.escape(name) for name in names]}
-    if run.stage != "confirm":
-        options |= {"cases": _selectors(series.case), "variants": _selectors(series.variant)}
-    if run.stage != "confirm" or not scope.wants(Device(backend=series.backend, name=series.device, hardware="")):
-        scope.backends, scope.devices = [series.backend], [series.device]
-    scope.options = Options(**options)
-    return scope.job_request(run.head, run.base)

@@ -1,6 +1,9 @@
+import shutil
+
 import pytest
 
 from kernwatch.service.history.bisections.steps import advance
+from tests.repositories import Repository
 from tests.service.history.lab import BROKEN, one_database, unpaired
 from tests.service.simulated import CPU, GPU
 
@@ -42,7 +45,7 @@ def request(lab, line):
         ([1000, 900, 900], "found", (1, 2)),
         ([1004, 1008, 1012, 1016], "unconfirmed", (3, 4)),
         ([1000, 1000], "unconfirmed", (0, 2)),
-        ([1000, BROKEN], "failed", (0, 2)),
+        ([1000, BROKEN, BROKEN], "found", (1, 2)),
     ],
     ids=["around-broken", "beside-broken", "improvement", "gradual", "no-change", "broken-end"],
 )
@@ -84,3 +87,33 @@ def test_a_bisection_keeps_to_the_devices_of_its_branch(lab):
     lab.follow(backends=["c"], max_commits=1)
     assert [bisection["first_bad"] for bisection in lab.items("/bisections")] == [line[1]]
     assert [series["backend"] for series in lab.items("/series")] == ["c"]
+
+
+@one_database
+def test_a_bisection_keeps_to_the_devices_that_were_measured(lab):
+    lab.worker.leave()
+    lab.worker = lab.live.worker(lab.measure, devices=[CPU, GPU])
+    line = lab.commits([1000, 1100, 1100])
+    lab.run(lab.first, line[2], backends=["c"])
+    assert [bisection["first_bad"] for bisection in lab.items("/bisections")] == [line[1]]
+    assert [series["backend"] for series in lab.items("/series")] == ["c"]
+
+
+@one_database
+@pytest.mark.parametrize(("removed", "state"), [(True, "found"), (False, "failed")])
+def test_an_unreachable_submodule_is_stepped_around_or_ends_the_bisection(lab, tmp_path, removed, state):
+    library = Repository(tmp_path / "library")
+    library.commit({"a.h": ""})
+    lab.call("PATCH", "", {"submodules_from": [str(library.path)]})
+    lab.call("PUT", "/branches/main", {"poll": False, "bisect": False})
+    lab.commit(1000)
+    lab.repository.add_submodule("../library", "scale/library")
+    if removed:
+        lab.repository.git("rm", "--quiet", "scale/library")
+    line = lab.commits([1000, 1100])
+    shutil.rmtree(library.path)
+    bisection_id = request(lab, [lab.first])
+    lab.work()
+    bisection = lab.call("GET", f"/bisections/{bisection_id}")
+    assert bisection["state"] == state
+    assert (line[1][:10] if removed else "the submodule 'scale/library'") in bisection["message"]
