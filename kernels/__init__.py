@@ -2,5 +2,18 @@
 
 from kernwatch.kernels._benchmark import Benchmark, Parameters
 from kernwatch.kernels._kernel import Buffer, Build, Image, Kernel, Local, Sampler, Scratch, Uniform
+from kernwatch.kernels._suite import Suite
 
-__all__ = ["Benchmark", "Buffer", "Build", "Image", "Kernel", "Local", "Parameters", "Sampler", "Scratch", "Uniform"]
+__all__ = [
+    "Benchmark",
+    "Buffer",
+    "Build",
+    "Image",
+    "Kernel",
+    "Local",
+    "Parameters",
+    "Sampler",
+    "Scratch",
+    "Suite",
+    "Uniform",
+]

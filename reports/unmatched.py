@@ -6,9 +6,9 @@ from typing import Annotated, Literal, get_args
 from pydantic import Field
 
 from kernwatch.reports.markup import code
-from kernwatch.reports.models import Model, Name, clip
+from kernwatch.reports.models import MAX_NAME, Model, Name, clip
 
-Stage = Literal["benchmark", "backend", "case", "variant"]
+Stage = Literal["benchmark", "backend", "device", "case", "variant"]
 """In the order in which they narrow a run."""
 
 MAX_NAMES = 40
@@ -19,7 +19,11 @@ class Unmatched(Model):
 
     stage: Stage
     names: Annotated[list[Name], Field(max_length=MAX_NAMES + 1)]
-    """What it offers at that stage; for `backend`, those that were tried."""
+    """What it offers at that stage; for `backend`, those that were tried; for `device`, the kind that it needs."""
+
+    @classmethod
+    def of(cls, stage: Stage, names: Iterable[str]) -> "Unmatched":
+        return cls(stage=stage, names=[clip(name, MAX_NAME) for name in list(dict.fromkeys(names))[: MAX_NAMES + 1]])
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -37,6 +41,10 @@ def why_nothing(filters: Mapping[Stage, Sequence[str]], found: Iterable[Unmatche
     if stage == "backend":
         among = f" that matches {_listed(filters['benchmark'])}" if filters.get("benchmark") else ""
         return clip(f"No benchmark{among} has a kernel for the backends that were tried: {_listed(names)}.")
+    if stage == "device":
+        return (
+            f"The benchmark program runs on a {' or a '.join(names)}, and no such device was tried."
+        )
     offered = f"The {stage}s are: {_listed(names)}." if any(names) else f"These benchmarks name no {stage}s."
     full = "" if stage == "benchmark" else " A full run may have more."
     return clip(f"The {stage} filter {_listed(filters.get(stage, ()))} matches no {stage}. {offered}{full}")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from kernwatch.reports.backends import Backend
 from kernwatch.reports.models import MAX_NAME, Device, Gap, Result, clip
-from kernwatch.reports.unmatched import MAX_NAMES, Stage, Unmatched
+from kernwatch.reports.unmatched import Stage, Unmatched
 from kernwatch.workers.backends import traits
 from kernwatch.workers.checkouts.checkout import Checkout
 from kernwatch.workers.checkouts.overlay import lay_over
@@ -166,8 +166,7 @@ class _Task:
         return min(own), [note] * (own[0] != own[-1])
 
     def _left_out(self, stage: Stage, names: Sequence[str]) -> Progress:
-        offered = [clip(name, MAX_NAME) for name in list(dict.fromkeys(names))[: MAX_NAMES + 1]]
-        return Progress(f"{self.name}: no {stage} to measure", 0, 0, Unmatched(stage=stage, names=offered))
+        return Progress(f"{self.name}: no {stage} to measure", 0, 0, Unmatched.of(stage, names))
 
     def _planner(self, checkout: Checkout, folder: str) -> Planner:
         backends = list(dict.fromkeys(device.backend for device in self._devices))

@@ -8,8 +8,9 @@ from contextlib import closing
 from pathlib import Path
 
 from kernwatch.formats.units import normalise
-from kernwatch.reports.models import Gap
+from kernwatch.reports.models import Gap, label
 from kernwatch.reports.units import format_time
+from kernwatch.reports.unmatched import Stage, Unmatched
 from kernwatch.workers.host.trouble import HostTrouble
 from kernwatch.workers.pipeline.planning import Planner
 from kernwatch.workers.pipeline.programs.folders import kept_folder, own_folder
@@ -32,6 +33,7 @@ def measure_programs(work: Work) -> Generator[Finding | Gap | Progress, None, No
     suite = last.plan().suite
     assert suite is not None
     if suite.device not in (None, work.device.kind):
+        yield _left_out(work, "device", [str(suite.device).upper()])
         return
     with kept_folder(work.cache, f"{last.checkout.name} {last.folder}") as kept:
         compiler_cache = work.workspace.sandbox and own_folder(work.cache.resolve() / "ccache")
@@ -44,8 +46,17 @@ def measure_programs(work: Work) -> Generator[Finding | Gap | Progress, None, No
             for side, program in programs.items():
                 yield from _prepare(side, program, work)
             opened = "gpu" if any(program.opened_gpu for program in programs.values()) else "cpu"
-            if work.device.kind == (suite.device or opened):
+            if work.device.kind != (suite.device or opened):
+                yield _left_out(work, "device", [opened.upper()])
+            elif any(program.listed or program.failure for program in programs.values()):
                 yield from _measure(programs.get("base"), programs.get("head"), work)
+            else:
+                names = [label({"entry": name}) for program in programs.values() for name in program.offered]
+                yield _left_out(work, "case", names)
+
+
+def _left_out(work: Work, stage: Stage, names: list[str]) -> Progress:
+    return Progress(f"{work.benchmark}: no {stage} to measure", 0, 1, Unmatched.of(stage, names))
 
 
 def _site(planner: Planner, kept: Path, compiler_cache: Path | None, work: Work) -> Site:

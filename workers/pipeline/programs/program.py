@@ -58,6 +58,7 @@ class Program:
         self.site, self._launcher = site, launcher
         self.failure: Failed | None = None
         """Of the whole program, which all its entries then share."""
+        self.offered: list[str] = []
         self.listed: dict[str, m.Reading] = {}
         self.verified = self.opened_gpu = False
         self.selectable, self.counts_samples = True, False
@@ -87,6 +88,7 @@ class Program:
             return
         self.selectable, self.counts_samples = listing.selectable, listing.counts_samples
         self.start_s, self.opened_gpu = listing.seconds, listing.opened_gpu
+        self.offered = list(listing.entries)
         self.listed = {name: reading for name, reading in listing.entries.items() if wants(name)}
         unrun = [name for name, reading in self.listed.items() if reading == m.Reading() and not self.failure]
         for start in range(0, len(unrun), MOST_IN_A_RUN):
