@@ -42,9 +42,7 @@ def why_nothing(filters: Mapping[Stage, Sequence[str]], found: Iterable[Unmatche
         among = f" that matches {_listed(filters['benchmark'])}" if filters.get("benchmark") else ""
         return clip(f"No benchmark{among} has a kernel for the backends that were tried: {_listed(names)}.")
     if stage == "device":
-        return (
-            f"The benchmark program runs on a {' or a '.join(names)}, and no such device was tried."
-        )
+        return f"The benchmark program runs on a {' or a '.join(names)}, and no such device was tried."
     offered = f"The {stage}s are: {_listed(names)}." if any(names) else f"These benchmarks name no {stage}s."
     full = "" if stage == "benchmark" else " A full run may have more."
     return clip(f"The {stage} filter {_listed(filters.get(stage, ()))} matches no {stage}. {offered}{full}")
