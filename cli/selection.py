@@ -55,6 +55,9 @@ class Selection(SuiteChoice):
     measure_identical: Annotated[
         bool, Option("--measure-identical", help="Time identical code against itself too.")
     ] = False
+    sanitize: Annotated[
+        bool, Option("--sanitize", help="Also run each kernel once under a checker of memory errors, untimed.")
+    ] = False
 
     def scope(self, labels: list[str] | None) -> dict[str, object]:
         """As a service takes it for a job, a followed branch or a link."""
@@ -81,6 +84,7 @@ class Selection(SuiteChoice):
                 timeout=self.timeout,
                 budget=self.budget,
                 measure_identical=self.measure_identical,
+                sanitize=self.sanitize,
                 suite=self.suite_options(),
             )
         except ValidationError as error:

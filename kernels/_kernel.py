@@ -14,6 +14,7 @@ Array = NDArray[Any]
 StrPath = str | PathLike[str]
 
 _MAX_VECTOR_BYTES = 256
+_MAX_ALIGNMENT = 256
 _MAX_UNIFORM_BYTES = 64 << 10  # the limit of most devices
 
 
@@ -111,6 +112,36 @@ class Scratch:
         _require_count(f"the size of Scratch({self.name!r})", self.nbytes, 1)
 
 
+class Struct:
+    """For `cuda`: a struct passed by value, laid out as C does. A `Buffer` or `Scratch` in it is a pointer.
+
+    align: the struct's own alignment in bytes, where that is more than its fields', as `float4`'s is.
+    """
+
+    def __init__(self, *fields: "Buffer | Scratch | Struct | np.generic | Array", align: int = 1) -> None:
+        _require_count("the alignment of Struct", align, 1)
+        if not fields or align & (align - 1) or align > _MAX_ALIGNMENT:
+            raise ValueError(f"a Struct needs a field, and an alignment that is a power of two up to {_MAX_ALIGNMENT}")
+        for position, one in enumerate(fields):
+            plain = isinstance(one, np.generic | np.ndarray) and not one.dtype.hasobject
+            if isinstance(one, Image) or not (plain or isinstance(one, Buffer | Scratch | Struct)):
+                raise TypeError(
+                    f"field {position} of Struct is a {type(one).__name__}: "
+                    "give a NumPy value such as np.int32(...), a Buffer, a Scratch or a Struct"
+                )
+        self.fields, self.align = fields, align
+
+
+def buffers_among(args: Sequence[object]) -> list[Buffer | Scratch]:
+    found: list[Buffer | Scratch] = []
+    for arg in args:
+        if isinstance(arg, Struct):
+            found += buffers_among(arg.fields)
+        elif isinstance(arg, Buffer | Scratch):
+            found.append(arg)
+    return found
+
+
 @dataclass(frozen=True)
 class Local:
     """Group-local memory sized at launch: a `__local` argument in OpenCL, `extern __shared__` in CUDA."""
@@ -149,7 +180,7 @@ class Kernel:
     source: StrPath
     _: KW_ONLY
     entry: str = "main"
-    args: Sequence[Buffer | Scratch | Local | Uniform | Sampler | np.generic | Array] = ()
+    args: Sequence[Buffer | Scratch | Local | Uniform | Sampler | Struct | np.generic | Array] = ()
     """An array among them is a vector, passed by value."""
     groups: Sequence[int] = (1,)
     """The number of groups in one to three dimensions. Not used by `c`."""
@@ -170,6 +201,8 @@ class Kernel:
     constants: Mapping[int, np.generic] | Mapping[str, np.generic | Array] = field(default_factory=dict)
     """For `vulkan`, specialization constants by id; for `cuda`, the contents of `__constant__` symbols by name."""
     build: Build | None = None
+    setup: bool = False
+    """For `c`: it is not timed, and runs before the variant's other launches, to fill tables or a `Scratch`."""
 
     def __post_init__(self) -> None:
         for name in ("args", "groups", "include", "flags", "link"):
@@ -185,7 +218,7 @@ class Kernel:
                     f"args[{position}] is an array of {arg.size} {arg.dtype}, and a vector has 1 to "
                     f"{_MAX_VECTOR_BYTES} bytes of numbers: make it an input, and give Buffer(name)"
                 )
-            if not isinstance(arg, Buffer | Scratch | Local | Uniform | Sampler | np.generic | np.ndarray):
+            if not isinstance(arg, Buffer | Scratch | Local | Uniform | Sampler | Struct | np.generic | np.ndarray):
                 raise TypeError(
                     f"args[{position}] is a Python {type(arg).__name__}, whose size on the device is unknown: "
                     "give a NumPy scalar such as np.int32(...), or Buffer(name) for an array"

@@ -81,6 +81,8 @@ class Options(Model):
     budget: Annotated[float, Field(gt=0, le=3600)] = 6
     """Seconds of timing after which an open comparison is `inconclusive`."""
     measure_identical: bool = False
+    sanitize: bool = False
+    """Also run each kernel once, untimed, under its backend's checker."""
     suite: SuiteOptions | None = None
     """Is measured in place of any `bench.py`."""
 

@@ -2,8 +2,6 @@
 
 import ctypes
 import mmap
-import platform
-import re
 import signal
 import subprocess
 import tempfile
@@ -20,24 +18,6 @@ from kernwatch.workers.wire.messages import Recipe
 
 libc = ctypes.CDLL(None)
 libc.mprotect.argtypes = libc.memcmp.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t
-
-
-def _cpuinfo(field: str) -> str:
-    found = re.search(rf"^{field}\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return found[1].strip() if found else ""
-
-
-@cache
-def processor_name() -> str:
-    """With family and model, because virtual machines give whole generations one name."""
-    if name := _cpuinfo("model name"):
-        return f"{name} ({_cpuinfo('cpu family')}/{_cpuinfo('model')})" if not re.search(r"\d", name) else name
-    return f"{platform.machine()} {_cpuinfo('CPU implementer')}/{_cpuinfo('CPU part')}"
-
-
-@cache
-def processor_features() -> str:
-    return _cpuinfo("flags") or _cpuinfo("Features")
 
 
 def last_level_cache_bytes() -> int:

@@ -55,7 +55,7 @@ def to_result(finding: Finding, work: Work) -> Result:
     base, head, timing, case = finding.base, finding.head, finding.timing, finding.case
     device, method = work.device, work.method
     notes = [*finding.notes, *(head.notes if head else [])]
-    if method.sanitize and traits(device.backend).way != "kernels":
+    if work.options.sanitize and traits(device.backend).way != "kernels":
         notes.append(f"not sanitized: the {device.backend} backend has no checker")
     figures: dict[str, Any] = {"verdict": finding.verdict}
     if timing and head and head.ok:

@@ -47,7 +47,6 @@ class Method:
     measure_identical: bool
     budget_s: float
     timeout_s: float
-    sanitize: bool = False
     glance: Glance | None = None
 
     def first_timeout_s(self, device: Device) -> float:

@@ -19,6 +19,8 @@ class Failure(Record):
 class Scalar(Record):
     dtype: str
     hex: str
+    pointers: dict[str, str] = {}
+    """In a struct: by offset, the buffer whose address belongs there."""
 
 
 class Pointer(Record):
@@ -79,6 +81,9 @@ class Launch(Record):
     args: list[Argument]
     groups: list[int]
     """For OpenCL with no group size, the work items."""
+    setup: bool = False
+    fills: list[str] = []
+    """The scratch buffers of a set-up launch."""
 
 
 class PlannedVariant(Record):

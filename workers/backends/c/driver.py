@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from kernwatch.reports.models import BuildCost, Device
-from kernwatch.workers.backends import elf, host
-from kernwatch.workers.backends.interface import Built, Bytes, Driver, Program, Region, Step, Unavailable
+from kernwatch.workers.backends import elf, host, identity
+from kernwatch.workers.backends.interface import PAGE, Built, Bytes, Driver, Program, Region, Step, Unavailable
 from kernwatch.workers.wire.channel import Failed
 from kernwatch.workers.wire.messages import Launch, LocalMemory, Pointer, Recipe, Scalar
 
@@ -27,6 +27,7 @@ _DEFAULT_FLAGS = ("-O2", "-march=native")
 _TYPES = {"bool": "_Bool", "float16": "_Float16", "float32": "float", "float64": "double"}
 _TYPES |= {f"{sign}int{bits}": f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 _FENV_BYTES = 256  # more than any platform's fenv_t
+_GARBAGE = 0xFF
 _libm = ctypes.CDLL("libm.so.6")
 
 
@@ -37,7 +38,7 @@ def _default_compiler() -> str:
     raise Unavailable("no C compiler is on PATH")
 
 
-def _compiler(recipe: Recipe) -> str:
+def compiler_of(recipe: Recipe) -> str:
     name = recipe.compiler or ("clang" if recipe.source.endswith(_LLVM) else _default_compiler())
     if "/" not in name and not shutil.which(name):
         raise Failed("unsupported", f"the compiler {name} is not installed on this host")
@@ -60,36 +61,76 @@ def _word(arg: Pointer | Scalar | LocalMemory, regions: Mapping[str, Region]) ->
     return int.from_bytes(bytes.fromhex(arg.hex), "little")
 
 
+def _code(step: Step, shared: bool) -> Path | str:
+    """Launches that have the same key share one load, and so their static data."""
+    return _bundle(step.folder).digest if shared else step.folder
+
+
 class CProgram(Program):
     def __init__(self, driver: "CDriver", steps: Sequence[Step], copies: Sequence[Mapping[str, Region]]) -> None:
-        self._libraries: dict[Path, ctypes.CDLL] = {}
-        self._calls = []
+        self._libraries: dict[Path | str, ctypes.CDLL] = {}
+        self._calls: list[tuple[Any, ...]] = []
+        self._set_ups: list[tuple[Any, ...]] = []
         self._copies, self._root = len(copies), steps[0].root
         os.chdir(self._root)
+        self._due = any(step.launch.setup for step in steps)
+        codes = [_code(step, self._due) for step in steps]
+        # What a set-up call fills must outlast the other side's launches, and the poison between samples.
+        self._filled = {
+            name: Region(driver.allocate(nbytes + (0 if driver.checked else PAGE)), 0, nbytes)
+            for name in {name for step in steps for name in step.launch.fills}
+            for nbytes in [copies[0][name].nbytes]
+        }
+        copies = [{**regions, **self._filled} for regions in copies]
         # The loader would put the code where it was last time, and branch predictors care where it is.
         self._spacers = [mmap.mmap(-1, random.randint(1, 16) * mmap.PAGESIZE) for _ in range(random.randint(1, 12))]
         # A library built with -ffast-math sets flush-to-zero for the whole thread as it loads.
         ours, self._mode = (ctypes.create_string_buffer(_FENV_BYTES) for _ in range(2))
         _libm.fegetenv(ours)
         try:
-            for folder in dict.fromkeys(step.folder for step in steps):
-                self._libraries[folder] = elf.load(_bundle(folder), folder, driver.scratch)
+            for code, step in zip(codes, steps, strict=True):
+                if code not in self._libraries:
+                    self._libraries[code] = elf.load(_bundle(step.folder), step.folder, driver.scratch, driver.checked)
             _libm.fegetenv(self._mode)
         finally:
             _libm.fesetenv(ours)
-        for step in steps:
+        for code, step in zip(codes, steps, strict=True):
             entry = step.launch.recipe.entry
             try:
-                kernel = self._libraries[step.folder][entry]
+                kernel = self._libraries[code][entry]
             except AttributeError:
                 hint = 'name it with entry=, and in C++ declare it extern "C"'
                 raise Failed("build_failed", f"it exports no function {entry!r}: {hint}") from None
             timer = driver.timer(step.launch)
             table = np.array([[_word(arg, regions) for arg in step.launch.args] for regions in copies], np.uint64)
-            self._calls.append((timer, ctypes.cast(kernel, ctypes.c_void_p), table, table.ctypes.data, table.shape[1]))
+            call = timer, ctypes.cast(kernel, ctypes.c_void_p), table, table.ctypes.data, table.shape[1]
+            (self._set_ups if step.launch.setup else self._calls).append(call)
+
+    def set_up(self) -> None:
+        os.chdir(self._root)
+        self._due = False
+        for region in self._filled.values():
+            region.memory[:] = _GARBAGE
+        for timer, kernel, _, address, width in self._set_ups:
+            timer(kernel, self._mode, address, width, 1, 1)
+        self._require_guards()
+
+    def _require_guards(self) -> None:
+        for name, region in self._filled.items():
+            if (past := np.flatnonzero(region.memory[region.nbytes :] != _GARBAGE)).size:
+                place = f"at byte {region.nbytes + past[0]} of {region.nbytes}"
+                raise Failed("wrong", f"it wrote past the end of {name}, {place}")
 
     def run(self, count: int) -> float:
         os.chdir(self._root)
+        if not self._due:
+            return self._time(count)
+        self.set_up()
+        elapsed = self._time(count)
+        self._require_guards()
+        return elapsed
+
+    def _time(self, count: int) -> float:
         if len(self._calls) == 1:
             timer, kernel, _, address, width = self._calls[0]
             return float(timer(kernel, self._mode, address, width, self._copies, count))
@@ -124,15 +165,14 @@ class CDriver(Driver):
 
     @classmethod
     def devices(cls) -> list[Device]:
-        name, driver, compiler = host.processor_name(), " ".join(platform.libc_ver()), _default_compiler()
-        return [Device(backend="c", name=name, hardware="cpu", driver=driver, compiler=host.tool_version(compiler))]
+        return [identity.processor_device("c", " ".join(platform.libc_ver()), host.tool_version(_default_compiler()))]
 
     def build(self, recipe: Recipe, folder: Path) -> Built:
         path, elapsed = Path(recipe.source).absolute(), 0
         libraries = [Path(name).absolute() for name in recipe.link if ".so" in Path(name).suffixes]
         if path.suffix != ".so":
             path = folder / "linked"
-            argv = [_compiler(recipe), "-shared", "-fPIC", "-fno-semantic-interposition", *_DEFAULT_FLAGS]
+            argv = [compiler_of(recipe), "-shared", "-fPIC", "-fno-semantic-interposition", *_DEFAULT_FLAGS]
             argv += [*host.preprocessor_flags(recipe), recipe.source]
             argv += [name for name in recipe.link if Path(name).absolute() not in libraries]
             argv += [word for library in libraries for word in (str(library), f"-Wl,-rpath,{library.parent}")]
@@ -180,7 +220,12 @@ class CDriver(Driver):
         return path
 
     def allocate(self, nbytes: int) -> Bytes:
-        return host.fenced_pages(nbytes)
+        if not self.checked:
+            return host.fenced_pages(nbytes)
+        start = ctypes.c_void_p()  # ASan knows only the memory that came from its own allocator
+        if host.libc.posix_memalign(ctypes.byref(start), ctypes.c_size_t(PAGE), ctypes.c_size_t(nbytes)):
+            raise MemoryError
+        return np.ctypeslib.as_array(ctypes.cast(start, ctypes.POINTER(ctypes.c_uint8)), (nbytes,))
 
     def write(self, memory: Bytes, data: Bytes) -> None:
         memory[:] = data

@@ -18,7 +18,7 @@ from cuda.bindings import driver as cu
 from elftools.elf.elffile import ELFFile
 
 from kernwatch.reports.models import BuildCost, Device, Status
-from kernwatch.workers.backends import host
+from kernwatch.workers.backends import host, identity
 from kernwatch.workers.backends.cuda import nvrtc
 from kernwatch.workers.backends.interface import PAGE, Built, Bytes, Driver, Program, Region, Step, Unavailable
 from kernwatch.workers.wire.channel import Failed
@@ -64,10 +64,19 @@ def _find() -> dict[Device, Any]:
         handle = _call(cu.cuDeviceGet, index)
         if objection := nvrtc.objection(version, _architecture(handle)):
             continue
+        domain, bus, slot = (_attribute(handle, f"PCI_{part}_ID") for part in ("DOMAIN", "BUS", "DEVICE"))
+        facts = identity.Facts(
+            name=_call(cu.cuDeviceGetName, 128, handle).partition(b"\0")[0].decode(),
+            driver="NVIDIA CUDA",
+            vendor_id=identity.NVIDIA,
+            address=identity.Address(domain, bus, slot, 0),
+            uuid=bytes(_call(cu.cuDeviceGetUuid, handle).bytes),
+        )
         device = Device(
             backend="cuda",
-            name=_call(cu.cuDeviceGetName, 128, handle).partition(b"\0")[0].decode(),
-            hardware=f"gpu-{bytes(_call(cu.cuDeviceGetUuid, handle).bytes).hex()}",
+            name=facts.name,
+            model=identity.model(facts),
+            hardware=identity.hardware(facts),
             driver=f"CUDA {version // 1000}.{version % 1000 // 10}",
             compiler=nvrtc.version(),
         )
@@ -78,9 +87,9 @@ def _find() -> dict[Device, Any]:
 
 
 class _Memory:
-    def __init__(self, nbytes: int) -> None:
-        pointer = _call(cu.cuMemAlloc, nbytes + PAGE)
-        self.address, self.nbytes = -(-int(pointer) // PAGE) * PAGE, nbytes
+    def __init__(self, nbytes: int, alignment: int) -> None:
+        pointer = _call(cu.cuMemAlloc, nbytes + alignment - 1)
+        self.address, self.nbytes = -(-int(pointer) // alignment) * alignment, nbytes
         weakref.finalize(self, cu.cuMemFree, pointer)
 
 
@@ -95,12 +104,18 @@ class _Arguments:
 
 
 def _arguments(launch: Launch, regions: Mapping[str, Region]) -> _Arguments:
+    def address(name: str) -> bytes:
+        return int(regions[name].memory.address + regions[name].start).to_bytes(8, "little")
+
     values = []
     for arg in launch.args:
         if isinstance(arg, Pointer):
-            values.append((regions[arg.buffer].memory.address + regions[arg.buffer].start).to_bytes(8, "little"))
+            values.append(address(arg.buffer))
         elif isinstance(arg, Scalar):
-            values.append(bytes.fromhex(arg.hex))
+            value = bytearray.fromhex(arg.hex)
+            for offset, name in arg.pointers.items():
+                value[int(offset) : int(offset) + 8] = address(name)
+            values.append(bytes(value))
     return _Arguments(values)
 
 
@@ -276,7 +291,7 @@ class CudaDriver(Driver):
         return (folder / "module.ptx").read_text()
 
     def allocate(self, nbytes: int) -> _Memory:
-        return _Memory(nbytes)
+        return _Memory(nbytes, 1 if self.checked else PAGE)
 
     def write(self, memory: _Memory, data: Bytes) -> None:
         _call(cu.cuMemcpyHtoD, memory.address, data.ctypes.data, data.size)

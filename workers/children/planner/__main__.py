@@ -24,6 +24,7 @@ from kernwatch.kernels._suite import Suite, suite_from
 from kernwatch.reports.backends import Backend
 from kernwatch.reports.terms import clip, label
 from kernwatch.workers.children.planner import layout, power
+from kernwatch.workers.children.planner.floats import storable
 from kernwatch.workers.children.planner.launches import describe_launch
 from kernwatch.workers.children.planner.problem import Problem, make_inputs, module_state, seed_global_generators
 from kernwatch.workers.children.planner.suites import plan_suite
@@ -90,7 +91,7 @@ class Planner:
         for file in outputs.files.values():
             Path(file).unlink()
         if request.keep:  # first, as a check may change them
-            np.savez(kept, *(actual[name] for name in sorted(actual)))
+            np.savez(kept, *(storable(actual[name]) for name in sorted(actual)))
         message = problem.objection(actual, outputs.poison)
         return m.Objection(message=message and clip(message), kept=str(kept) if request.keep and not message else None)
 

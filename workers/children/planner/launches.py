@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from kernwatch.kernels import Buffer, Image, Kernel, Local, Sampler, Scratch, Uniform
-from kernwatch.kernels._kernel import Array, StrPath
+from kernwatch.kernels._kernel import Array, StrPath, Struct
 from kernwatch.reports.backends import Backend
 from kernwatch.workers.backends import traits
 from kernwatch.workers.children.planner.images import place
@@ -33,7 +33,24 @@ def _sampling(sampler: Sampler) -> Sampling:
     return Sampling(filter=sampler.filter, address=sampler.address, normalized_coordinates=normalized)
 
 
-def _argument(arg: Buffer | Scratch | Local | Uniform | Sampler | np.generic | Array) -> Argument:
+def _laid_out(field: Buffer | Scratch | Struct | np.generic | Array) -> tuple[bytes, int, dict[int, str]]:
+    """Its bytes, its alignment, and the buffer whose address belongs at each offset."""
+    if isinstance(field, Buffer | Scratch):
+        return bytes(8), 8, {0: field.name}
+    if not isinstance(field, Struct):
+        return field.tobytes(), field.dtype.alignment, {}
+    data, alignment, pointers = b"", field.align, {}
+    for part, own_alignment, own_pointers in map(_laid_out, field.fields):
+        data += bytes(-len(data) % own_alignment)
+        pointers |= {len(data) + offset: name for offset, name in own_pointers.items()}
+        data, alignment = data + part, max(alignment, own_alignment)
+    return data + bytes(-len(data) % alignment), alignment, pointers
+
+
+def _argument(arg: Buffer | Scratch | Local | Uniform | Sampler | Struct | np.generic | Array) -> Argument:
+    if isinstance(arg, Struct):
+        data, _, pointers = _laid_out(arg)
+        return Scalar(dtype="struct", hex=data.hex(), pointers={str(at): name for at, name in pointers.items()})
     if isinstance(arg, Image):
         return ImageView(name=arg.name, buffer=place(arg), sampler=_sampling(arg.sampler) if arg.sampler else None)
     if isinstance(arg, Buffer | Scratch):
@@ -52,7 +69,7 @@ def _define(value: object) -> str:
 
 def _require_fit(kernel: Kernel, backend: Backend) -> None:
     known = traits(backend)
-    for name in ("work_items", "subgroup_size"):
+    for name in ("work_items", "subgroup_size", "setup"):
         if getattr(kernel, name) and name not in known.takes:
             raise ValueError(f"a Kernel for {backend} has no {name}")
     if known.needs_group_size and kernel.group_size is None and kernel.work_items is None:
@@ -62,6 +79,8 @@ def _require_fit(kernel: Kernel, backend: Backend) -> None:
     for arg in kernel.args:
         if isinstance(arg, Image | Uniform | Sampler) and "images" not in known.takes:
             raise ValueError(f"{type(arg).__name__} is for opencl and vulkan, not {backend}")
+        if isinstance(arg, Struct) and "structs" not in known.takes:
+            raise ValueError(f"Struct is for cuda, not {backend}")
         if isinstance(arg, np.ndarray) and "vectors" not in known.takes:
             raise ValueError(f"{backend} takes no vector by value: make the array an input, and give Buffer(name)")
     if kernel.link and "link" not in known.takes:
@@ -106,4 +125,6 @@ def describe_launch(kernel: Kernel, backend: Backend, root: Path, folder: Path) 
         command=command,
     )
     groups = list(map(int, kernel.work_items or kernel.groups)) if in_groups else [1]
-    return Launch(recipe=recipe, args=list(map(_argument, kernel.args)), groups=groups)
+    fills = [arg.name for arg in kernel.args if kernel.setup and isinstance(arg, Scratch)]
+    args = list(map(_argument, kernel.args))
+    return Launch(recipe=recipe, args=args, groups=groups, setup=bool(kernel.setup), fills=fills)

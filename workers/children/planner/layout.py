@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from kernwatch.kernels import Buffer, Image, Kernel, Scratch
-from kernwatch.kernels._kernel import Array
+from kernwatch.kernels._kernel import Array, buffers_among
 from kernwatch.workers.children.planner.arrays import digest, mapped, store, usable
 from kernwatch.workers.children.planner.images import describe_image, place
 from kernwatch.workers.children.planner.problem import TURNS, Problem, trying
@@ -16,7 +16,7 @@ _REPACKED = "a kernel that remembered its answer would pass, as pack gives other
 
 
 def _uses(kernels: Sequence[Kernel]) -> list[Buffer | Scratch]:
-    return [arg for kernel in kernels for arg in kernel.args if isinstance(arg, Buffer | Scratch)]
+    return [arg for kernel in kernels for arg in buffers_among(kernel.args)]
 
 
 def _bound(kernels: Sequence[Kernel]) -> dict[str, Buffer | Scratch]:

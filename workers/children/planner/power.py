@@ -9,6 +9,7 @@ from itertools import chain, islice
 import numpy as np
 
 from kernwatch.kernels._kernel import Array
+from kernwatch.workers.children.planner.floats import float_type
 from kernwatch.workers.children.planner.problem import BEFORE, Problem, trying
 from kernwatch.workers.children.planner.tolerance import (
     Tolerance,
@@ -143,7 +144,7 @@ def _dropped_tile(problem: Problem) -> Iterator[str]:
     axes = [
         (name, axis)
         for name, (dtype, shape) in problem.inputs.layouts.items()
-        if dtype.kind in "fciu" and not (len(shape) == 1 and shape in answers)
+        if (dtype.kind in "iu" or float_type(dtype)) and not (len(shape) == 1 and shape in answers)
         for axis in reversed(range(len(shape)))
         # A tile's share of a sum is at least its share of the terms, so a short axis cannot hide one.
         if shape[axis] > 2 * _TILE and _TILE / shape[axis] < 2 * looseness

@@ -12,6 +12,7 @@ from kernwatch.kernels import Benchmark, Parameters
 from kernwatch.kernels._benchmark import CheckFunction
 from kernwatch.kernels._kernel import Array
 from kernwatch.workers.children.planner.arrays import Arrays, named
+from kernwatch.workers.children.planner.floats import storable
 from kernwatch.workers.children.planner.tolerance import (
     Tolerance,
     agree,
@@ -171,7 +172,7 @@ class Problem:
 
     def export(self, path: Path) -> None:
         with path.open("wb") as file:
-            np.savez(file, **self._labelled())  # type: ignore[arg-type]
+            np.savez(file, **{name: storable(array) for name, array in self._labelled().items()})  # type: ignore[arg-type]
 
     def differs_from(self, path: str) -> str | None:
         """How another commit's exported problem differs. Floats may vary with NumPy's version and the order of sums."""
@@ -181,6 +182,7 @@ class Problem:
                 return f"only one commit has the {min(odd)}"
             for name, array in ours.items():
                 theirs = file[name]
+                theirs = theirs.view(array.dtype) if theirs.dtype == storable(array).dtype else theirs
                 if array.dtype != theirs.dtype:
                     return f"the {name} went from {theirs.dtype} to {array.dtype}"
                 tolerances = (self.bench._rtol, self.bench._atol) if name.startswith("expected") else ()

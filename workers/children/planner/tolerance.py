@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kernwatch.kernels._kernel import Array
+from kernwatch.workers.children.planner.floats import float_type, widened
 
-# By the bytes in a float. Loose enough for any order of a long sum, far too tight for a wrong or missing term.
-DEFAULT_RTOL = {2: 1e-2, 4: 1e-4, 8: 1e-9}
+_MOST_ATOL_SHARE = 2**-6  # fp8 is coarse only in its last rounding, which rtol covers
 _LEAST_FILLER = 1e4  # below float16's largest, and the smallest of the figures that stand in for infinity
 _CHUNK = 1 << 20  # the temporaries for a whole output would take ten times its size
 _MOST_FOR_A_MEDIAN = 1 << 22
@@ -22,7 +22,7 @@ class Tolerance(NamedTuple):
 
 
 def is_float(array: Array) -> bool:
-    return array.dtype.kind in "fc"
+    return float_type(array.dtype) is not None
 
 
 def fields(name: str, *arrays: Array) -> Iterator[tuple[str, list[Array]]]:
@@ -50,7 +50,7 @@ def _chunks(*arrays: Array) -> Iterator[list[Array]]:
 def typical_magnitude(array: Array) -> float:
     """The lower median of those that are not zero. A filler such as -1e9 is left out, or it would excuse any error."""
     step = array.size // _MOST_FOR_A_MEDIAN | 1
-    counted = (np.ma.compressed(chunk) for (chunk,) in _chunks(array))
+    counted = (widened(np.ma.compressed(chunk)) for (chunk,) in _chunks(array))
     magnitudes = np.concatenate([np.abs(part[np.isfinite(part) & (part != 0)][::step]) for part in counted])
     while magnitudes.size:
         middle = (magnitudes.size - 1) // 2
@@ -64,21 +64,21 @@ def typical_magnitude(array: Array) -> float:
 
 def tolerance_of(expected: Array, rtol: float | None, atol: float | None) -> Tolerance:
     """For one field, with the defaults filled in. Only floats have any."""
-    if not is_float(expected):
+    if not (kind := float_type(expected.dtype)):
         return Tolerance()
-    rtol = DEFAULT_RTOL.get(expected.real.dtype.itemsize, DEFAULT_RTOL[8]) if rtol is None else rtol
+    rtol, share = (kind.rtol, min(kind.rtol, _MOST_ATOL_SHARE)) if rtol is None else (rtol, rtol)
     if atol is None:
         # Scaled to the data: a fixed figure would let an output of all zeros pass where the values are small.
-        atol = rtol * typical_magnitude(expected)
+        atol = share * typical_magnitude(expected)
         if atol:  # among subnormals, one step of rounding can be more than rtol
-            atol = max(atol, float(np.finfo(expected.dtype).smallest_subnormal))
+            atol = max(atol, kind.least)
     return Tolerance(rtol, atol)
 
 
 def _mismatches(actual: Array, expected: Array, tolerance: Tolerance) -> Iterator[Array]:
     """For each chunk, the flat indices that are out of tolerance."""
     for index, (got, masked) in enumerate(_chunks(np.asarray(actual), expected)):
-        wanted = np.asarray(masked)
+        got, wanted = widened(got), widened(np.asarray(masked))
         if got.dtype == wanted.dtype == bool:  # poison would pass for True
             got, wanted = got.view(np.uint8), wanted.view(np.uint8)
         with np.errstate(all="ignore"):
@@ -116,9 +116,11 @@ def first_difference(
 def missed_update(name: str, before: Array, actual: Array, expected: Array) -> str | None:
     """Names a field or column that was left just as it was, however small its update is beside the tolerance."""
     for field, whole in fields(name, expected, before, actual):
-        for part, (wanted, old, got) in columns(field, *whole) if is_float(whole[0]) else ():
+        if not (kind := float_type(whole[0].dtype)):
+            continue
+        for part, (wanted, old, got) in columns(field, *whole):
             if agree(got, np.ma.MaskedArray(old, np.ma.getmask(wanted)), Tolerance()):
-                rounding = tolerance_of(wanted, _ROUNDING_STEPS * float(np.finfo(wanted.dtype).eps), None)
+                rounding = tolerance_of(wanted, _ROUNDING_STEPS * kind.step, None)
                 if 2 * sum(moved.size for moved in _mismatches(old, wanted, rounding)) > np.ma.count(wanted):
                     return f"{part} was never updated: it is exactly as it went in, and the reference changes it"
     return None

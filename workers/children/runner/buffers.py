@@ -158,6 +158,7 @@ class Buffers:
             self._driver.copy(self._copies[0][self._slots[index][name]], image)
             self._driver.equal(image, image)  # which waits for the copy, so that its source can go
             del image
+        program.set_up()
         program.run(1)
         return self._collect(index, unseen.buffers, POISONS[0], unseen.draw)
 

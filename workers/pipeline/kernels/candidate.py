@@ -20,6 +20,7 @@ class KernelCandidate(Candidate):
     also_held_by: Planner | None = None
     """Base's planner, where its tolerances or check may be the stricter."""
     artifacts: list[m.Artifact] = field(default_factory=list)
+    checker_note: str | None = None
     id: int = field(default_factory=lambda: next(_ids))
 
     @property
@@ -35,7 +36,17 @@ class KernelCandidate(Candidate):
 
     @property
     def notes(self) -> list[str]:
-        return [*self.prepared.doubts, *(note for artifact in self.artifacts for note in artifact.notes)]
+        built = (note for artifact in self.artifacts for note in artifact.notes)
+        return [*self.prepared.doubts, *built, *filter(None, [self.checker_note])]
+
+    def misuse_of_setup(self) -> str | None:
+        """Untimed code that could write the answer would leave the timed code nothing to do."""
+        if all(launch.setup for launch in self.launches):
+            return "all its launches have setup=True, so there is nothing to time"
+        for arg in (arg for launch in self.launches if launch.setup for arg in launch.args):
+            if isinstance(arg, m.Pointer) and self.prepared.buffers[arg.buffer].role in ("output", "in_place"):
+                return f"a launch with setup=True is not timed, so it cannot be given the output {arg.buffer!r}"
+        return None
 
     def held_alike(self, other: "KernelCandidate") -> bool:
         """The same bytes would be right for both, or wrong for both."""
@@ -63,8 +74,9 @@ class KernelCandidate(Candidate):
     def identical_to(self, other: "KernelCandidate") -> bool:
         def launches(candidate: KernelCandidate) -> list[object]:
             return [
-                (launch.args, launch.groups, launch.recipe.entry, launch.recipe.group_size, launch.recipe.constants)
+                (launch.args, launch.groups, launch.setup, recipe.entry, recipe.group_size, recipe.constants)
                 for launch in candidate.launches
+                for recipe in [launch.recipe]
             ]
 
         if self.planner is not other.planner and any(artifact.opens_files for artifact in self.artifacts):

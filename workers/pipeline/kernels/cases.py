@@ -18,7 +18,7 @@ from kernwatch.workers.wire import messages as m
 def measure_kernels(work: Work) -> Generator[Finding | Gap | Progress, None, None]:
     roots = list(dict.fromkeys(planner.checkout.root for planner in (work.head, work.base) if planner))
     with closing(Runners(work.device, work.workspace, work.cache, roots)) as runners:
-        rig = Rig(runners, work.method, work.locks)
+        rig = Rig(runners, work.method, work.locks, work.options.sanitize)
         for index, (case, matches) in enumerate(work.cases):
             yield work.starting(index)
             try:
@@ -88,7 +88,8 @@ class CaseRun:
         if two_checks and base.launches and head.ok and not self._changed_workload(base, head):
             head.also_held_by = base.planner
         # One kernel under one check has one status, so a flaky one is never blamed on a commit that left it alone.
-        twins = base.identical_to(head) and base.held_alike(head)
+        # A checker reads the sources, which may differ where the code does not.
+        twins = base.identical_to(head) and base.held_alike(head) and not rig.sanitizes
         for candidate in (head,) if twins else (base, head):
             rig.verify(candidate)
         if twins and not base.verified:

@@ -9,6 +9,7 @@ from kernwatch.workers.host.locks import Locks
 from kernwatch.workers.pipeline.kernels.candidate import KernelCandidate
 from kernwatch.workers.pipeline.kernels.instructions import excused
 from kernwatch.workers.pipeline.kernels.runners import Runners
+from kernwatch.workers.pipeline.kernels.sanitizing import sanitize
 from kernwatch.workers.pipeline.kernels.source import KernelSource
 from kernwatch.workers.pipeline.timing import Method, Sampler, Timing
 from kernwatch.workers.wire import messages as m
@@ -26,42 +27,47 @@ def _recipes(candidate: KernelCandidate) -> Iterator[tuple[tuple[Path, str], m.R
 
 
 class Rig:
-    def __init__(self, runners: Runners, method: Method, locks: Locks) -> None:
+    def __init__(self, runners: Runners, method: Method, locks: Locks, sanitizes: bool = False) -> None:
         self.device, self.method, self.locks = runners.device, method, locks
-        self._runners = runners
+        self._runners, self.sanitizes = runners, sanitizes
         self._diffs: dict[str, str] = {}
         self._artifacts: dict[tuple[Path, str], m.Artifact | Failed] = {}
 
     def build(self, candidate: KernelCandidate) -> None:
-        checkout = candidate.planner.checkout
+        if misuse := candidate.misuse_of_setup():
+            candidate.status, candidate.message = "build_failed", misuse
+            return
         passed_over = None  # the command of a launch that was built before, whose files another may have replaced
         for key, recipe in _recipes(candidate):
             if key in self._artifacts:
                 passed_over = recipe.command or passed_over
             else:
                 recipe, passed_over = recipe.model_copy(update={"command": recipe.command or passed_over}), None
-                request = m.Compile(
-                    root=str(checkout.root),
-                    python_path=list(checkout.python_path),
-                    commit=checkout.commit,
-                    recipe=recipe,
-                    scratch=str(self._runners.workspace.scratch),
-                )
-                timeout = BUILD_TIMEOUT_S + (recipe.command.timeout if recipe.command else 0)
-                try:
-                    with self.locks.working():
-                        self._artifacts[key] = self._runners.main().ask(request, m.Artifact, timeout)
-                except ChildFailed as error:
-                    if not (expected := error.status in ("build_failed", "unsupported")):
-                        self._runners.close()  # and with it what a command left running
-                    self._artifacts[key] = (
-                        excused(error, recipe) if expected else Failed("build_failed", f"while building, {error}")
-                    )
+                self._artifacts[key] = self._compile(candidate, recipe)
             artifact = self._artifacts[key]
             if isinstance(artifact, Failed):
                 candidate.status, candidate.message, candidate.artifacts = artifact.status, str(artifact), []
                 return
             candidate.artifacts.append(artifact)
+
+    def _compile(self, candidate: KernelCandidate, recipe: m.Recipe) -> m.Artifact | Failed:
+        checkout = candidate.planner.checkout
+        request = m.Compile(
+            root=str(checkout.root),
+            python_path=list(checkout.python_path),
+            commit=checkout.commit,
+            recipe=recipe,
+            scratch=str(self._runners.workspace.scratch),
+        )
+        timeout = BUILD_TIMEOUT_S + (recipe.command.timeout if recipe.command else 0)
+        try:
+            with self.locks.working():
+                return self._runners.main().ask(request, m.Artifact, timeout)
+        except ChildFailed as error:
+            if error.status in ("build_failed", "unsupported"):
+                return excused(error, recipe)
+            self._runners.close()  # and with it what a command left running
+            return Failed("build_failed", f"while building, {error}")
 
     def verify(self, candidate: KernelCandidate) -> None:
         if candidate.verified or not candidate.ok:
@@ -81,6 +87,15 @@ class Rig:
         except Failed as error:
             candidate.status, candidate.message = error.status, str(error)
             self._clear_up_after(error)
+        if self.sanitizes and candidate.status in ("ok", "wrong", "crashed"):
+            self._sanitize(candidate)
+
+    def _sanitize(self, candidate: KernelCandidate) -> None:
+        for launch in candidate.launches:
+            if launch.recipe.command:  # another variant's may have replaced the files that it made
+                self._compile(candidate, launch.recipe)
+        with self.locks.verifying(self.device.hardware):
+            sanitize(candidate, self.device, self._runners.workspace, self.method.timeout_s)
 
     def time(self, *candidates: KernelCandidate) -> Timing | None:
         """One candidate alone, or base and head. None if one of them failed."""
