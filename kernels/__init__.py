@@ -1,7 +1,7 @@
 """What a `bench.py` imports. The folders beside this file are the bundled benchmarks."""
 
 from kernwatch.kernels._benchmark import Benchmark, Parameters
-from kernwatch.kernels._kernel import Buffer, Build, Image, Kernel, Local, Sampler, Scratch, Uniform
+from kernwatch.kernels._kernel import Buffer, Build, Image, Kernel, Local, Sampler, Scratch, Struct, Uniform
 from kernwatch.kernels._suite import Suite
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Parameters",
     "Sampler",
     "Scratch",
+    "Struct",
     "Suite",
     "Uniform",
 ]
