@@ -7,10 +7,13 @@ from typing import Annotated
 import typer
 
 from kernwatch.cli.backup import backup, restore
+from kernwatch.cli.bot import bot
+from kernwatch.cli.branches import branch
 from kernwatch.cli.comment import comment
 from kernwatch.cli.demo import demo
 from kernwatch.cli.diff import diff
 from kernwatch.cli.doctor import doctor
+from kernwatch.cli.fleet import fleet
 from kernwatch.cli.init import init
 from kernwatch.cli.jobs import job, submit
 from kernwatch.cli.measure import compare, run
@@ -40,7 +43,10 @@ app.command()(worker)
 app.command()(submit)
 app.add_typer(job, name="job")
 app.add_typer(project, name="project")
+app.add_typer(branch, name="branch")
+app.add_typer(bot, name="bot")
 app.add_typer(token, name="token")
+app.add_typer(fleet, name="fleet")
 app.add_typer(series, name="series")
 app.command("import")(import_)
 app.command()(export)

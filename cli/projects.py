@@ -6,11 +6,18 @@ from typing import Annotated
 
 import typer
 
-from kernwatch.cli.connection import Connection, call, items
-from kernwatch.cli.errors import refuse
+from kernwatch.cli.connection import Connection, call, items, project_path
+from kernwatch.cli.errors import Yes, confirm, refuse
 from kernwatch.cli.groups import with_groups
 
-project = typer.Typer(help="Add and list a service's projects.", no_args_is_help=True)
+project = typer.Typer(help="Add, list, change and remove a service's projects.", no_args_is_help=True)
+
+Paths = Annotated[
+    list[str] | None, typer.Option("--path", metavar="PATH", help="Send workers only this file or folder. Repeatable.")
+]
+Submodules = Annotated[
+    list[str] | None, typer.Option(metavar="URL", help="Fetch submodules at or below this address. Repeatable.")
+]
 
 
 @project.command("add")
@@ -19,14 +26,8 @@ def add_project(
     name: str,
     repository: Annotated[str | None, typer.Argument(help="A URL or a path; none if it only imports.")] = None,
     *,
-    path: Annotated[
-        list[str] | None,
-        typer.Option("--path", metavar="PATH", help="Send workers only this file or folder. Repeatable."),
-    ] = None,
-    submodules_from: Annotated[
-        list[str] | None,
-        typer.Option(metavar="URL", help="Fetch submodules at or below this address. Repeatable."),
-    ] = None,
+    path: Paths = None,
+    submodules_from: Submodules = None,
     private: Annotated[bool, typer.Option("--private", help="Reading it needs a token.")] = False,
     connection: Connection,
 ) -> None:
@@ -36,6 +37,56 @@ def add_project(
     with connection.open() as client:
         call(client, "POST", "/projects", json=body | {"submodules_from": submodules_from or []})
     typer.echo(f"Added the project {name}")
+
+
+@project.command("edit")
+@with_groups
+def edit_project(
+    name: str,
+    *,
+    repository: Annotated[str | None, typer.Option(help="A URL or a path.")] = None,
+    path: Paths = None,
+    submodules_from: Submodules = None,
+    private: Annotated[
+        bool | None, typer.Option("--private/--public", help="Whether reading it needs a token.")
+    ] = None,
+    connection: Connection,
+) -> None:
+    """Change what is given, and leave the rest. An empty value, such as --path '', clears a setting."""
+    body: dict[str, object] = {} if private is None else {"public": not private}
+    if repository is not None:
+        body["repository"] = _address(repository) if repository else None
+    lists = {"paths": path, "submodules_from": submodules_from}
+    body |= {field: list(filter(None, values)) for field, values in lists.items() if values}
+    if not body:
+        refuse("say what to change; `kernwatch project edit --help` lists the options")
+    with connection.open() as client:
+        call(client, "PATCH", project_path(name), json=body)
+    typer.echo(f"Changed the project {name}")
+
+
+@project.command("remove")
+@with_groups
+def remove_project(name: str, *, yes: Yes = False, connection: Connection) -> None:
+    """Delete a project with its jobs, history and tokens. This cannot be undone."""
+    with connection.open() as client:
+        call(client, "GET", project_path(name))
+        confirm(f"Remove {name}, with its jobs, history and tokens?", yes)
+        call(client, "DELETE", project_path(name))
+    typer.echo(f"Removed the project {name}")
+
+
+@project.command("benchmarks")
+@with_groups
+def list_benchmarks(
+    name: str, ref: Annotated[str, typer.Argument(help="A hash, branch or tag.")] = "HEAD", *, connection: Connection
+) -> None:
+    """Show the benchmarks that the service finds in a project's repository."""
+    from kernwatch.cli.printing import print_table
+
+    with connection.open() as client:
+        found = call(client, "GET", f"{project_path(name)}/benchmarks", params={"ref": ref}).json()
+    print_table(("name", "folder"), [(one["name"], one["folder"]) for one in found["benchmarks"]])
 
 
 def _address(repository: str) -> str:

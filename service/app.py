@@ -108,7 +108,8 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.state.service = service
     app.state.admin_token = install_admin_token(service)
-    app.add_middleware(RequestLimits, larger=BODY_LIMITS)
+    app.state.body_limits = dict(BODY_LIMITS)
+    app.add_middleware(RequestLimits, larger=app.state.body_limits)
     add_refusals(app)
     add_metrics(app, service, API)
     app.get("/healthz", tags=["service"])(health)

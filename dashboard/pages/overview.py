@@ -21,9 +21,10 @@ _REGRESSED = Alert.state == "open", Alert.slowdown > 0
 
 
 @router.get("/")
+@router.get("/projects")
 def projects_page(visit: VisitDep) -> Response:
     projects = visit.projects()
-    if len(projects) == 1:
+    if len(projects) == 1 and visit.request.url.path == "/":
         return redirect(f"/projects/{projects[0].name}")
     counts = select(Alert.project_id, func.count()).where(*_REGRESSED).group_by(Alert.project_id)
     with visit.service.database.read() as session:

@@ -36,8 +36,7 @@ def sign_in(visit: VisitDep, token: Annotated[str, Form()] = "", next: Annotated
     except UnauthorizedError as error:
         return visit.page("sign_in.html", None, status=401, next=next, error=str(error))
     response = redirect(next if is_own_path(next) else "/")
-    secure = visit.request.url.scheme == "https" or visit.request.headers.get("origin", "").startswith("https:")
-    response.set_cookie(cookie_name(visit.request), token.strip(), SESSION_S, httponly=True, secure=secure)
+    response.set_cookie(cookie_name(visit.request), token.strip(), SESSION_S, httponly=True, secure=visit.over_https)
     return response
 
 

@@ -5,7 +5,21 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.exception_handlers import http_exception_handler
 from starlette.exceptions import HTTPException
 
-from kernwatch.dashboard.pages import alerts, compare, fleet, jobs, overview, series, session, static, submit, variants
+from kernwatch.dashboard.pages import (
+    admin,
+    alerts,
+    benchmarks,
+    compare,
+    fleet,
+    imports,
+    jobs,
+    overview,
+    series,
+    session,
+    static,
+    submit,
+    variants,
+)
 from kernwatch.dashboard.pages.visit import refusal_page
 from kernwatch.service.app import API
 
@@ -18,8 +32,10 @@ async def _not_found(request: Request, error: Exception) -> Response:
 
 
 def add_pages(app: FastAPI) -> None:
-    for module in (overview, series, alerts, compare, jobs, submit, variants, fleet, session, static):
-        app.include_router(module.router, include_in_schema=False)
+    modules = overview, series, alerts, compare, jobs, submit, variants, benchmarks, imports, fleet, session, static
+    for router in [*(module.router for module in modules), *admin.ROUTERS]:
+        app.include_router(router, include_in_schema=False)
+    app.state.body_limits[r"^/projects/[^/]+/import$"] = imports.MAX_UPLOAD_BYTES
     static.prepare_assets()
     for status in (404, 405):  # The second is a form's address, opened as a page.
         app.add_exception_handler(status, _not_found)

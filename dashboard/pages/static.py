@@ -11,7 +11,7 @@ from kernwatch.dashboard.assets import PLOTLY, read_asset
 
 router = APIRouter()
 
-_NAMES = {PLOTLY, "style.css", "icon.svg", "charts.js", "results.js", "pages.js", "live.js", "series.js"}
+_NAMES = {PLOTLY, "style.css", "icon.svg", "charts.js", "results.js", "pages.js", "live.js", "import.js", "series.js"}
 
 
 @cache

@@ -85,7 +85,15 @@ class Visit:
     @property
     def server(self) -> str:
         """The address that commands must be given."""
-        return (self.service.settings.public_url or str(self.request.base_url)).rstrip("/")
+        seen = self.request.base_url.replace(scheme="https" if self.over_https else "http")
+        return (self.service.settings.public_url or str(seen)).rstrip("/")
+
+    @property
+    def over_https(self) -> bool:
+        """A proxy that ends https may not say so, but the browser does."""
+        headers = self.request.headers
+        from_here = headers.get("referer", "").startswith(f"https://{headers.get('host')}/")
+        return self.request.url.scheme == "https" or headers.get("origin", "").startswith("https:") or from_here
 
     @property
     def refusal(self) -> Refusal | None:
@@ -104,9 +112,12 @@ class Visit:
         ours = page.netloc in _hosts(self) and is_own_path(page.path) and not page.path.startswith("/api/")
         return f"{page.path}?{page.query}".removesuffix("?") if ours else ""
 
-    def confirm(self, question: str, project: Project | None, *, kind: str, **values: Any) -> HTMLResponse:
-        """Asks before a form does what cannot be undone. The answer sends it again, with `confirmed` set."""
-        return self.page("confirm.html", project, question=question, kind=kind, **values)
+    def confirm(
+        self, project: Project | None, question: str, consequences: str, button: str, /, **fields: Any
+    ) -> Response:
+        """Asks before a form does what cannot be undone. The answer sends these fields again, with `confirmed` set."""
+        words = {"question": question, "consequences": consequences, "button": button}
+        return self.page("confirm.html", project, status=200, fields=Filled.first("", fields), **words)
 
     def here(self, **changes: Any) -> str:
         """This page's address, with some parameters changed."""

@@ -5,7 +5,7 @@ const CONTROLS = "input:not([type=hidden]), select, textarea";
 
 function isEdited(control) {
   if (control.options) return control.selectedIndex !== Math.max(0, [...control.options].findIndex((option) => option.defaultSelected));
-  return control.type === "checkbox" ? control.checked !== control.defaultChecked : control.value !== control.defaultValue;
+  return control.matches("[type=checkbox], [type=radio]") ? control.checked !== control.defaultChecked : control.value !== control.defaultValue;
 }
 
 function twinOf(control, part, fresh) {

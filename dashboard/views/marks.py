@@ -23,7 +23,7 @@ _LOOKS = {
     ("active", "+"): ["added"],
     ("active", "●"): ["running", "busy"],
     ("active", "✓"): ["acknowledged"],
-    ("faster", "✓"): ["done", "online", "fixed", "found"],
+    ("faster", "✓"): ["done", "online", "worked", "fixed", "found"],
     ("same", "✓"): ["ok", "closed", "good"],
     ("same", "="): ["same", "identical"],
     ("same", "○"): ["queued", "baseline"],

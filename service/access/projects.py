@@ -43,6 +43,11 @@ class ProjectChange(StrictBody):
     submodules_from: Annotated[list[Address], Field(max_length=100)] = Field(default_factory=list)
     """Submodules are fetched from these addresses and those below them, such as `https://github.com/NVIDIA`."""
 
+    def authorise(self, caller: Caller) -> None:
+        """An address reaches whatever the service can, other projects' repositories included."""
+        if self.model_fields_set & {"repository", "submodules_from"}:
+            caller.require("admin")
+
 
 class NewProject(ProjectChange):
     name: ProjectName

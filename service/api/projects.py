@@ -4,7 +4,9 @@ from fastapi import APIRouter
 from sqlalchemy import select
 
 from kernwatch.service.access import projects
-from kernwatch.service.api.dependencies import AdminDep, AdminProject, CallerDep, ReadProject, ServiceDep
+from kernwatch.service.api.dependencies import AdminDep, AdminProject, CallerDep, ReadProject, ServiceDep, SubmitProject
+from kernwatch.service.jobs.catalogue import Catalogue, list_benchmarks
+from kernwatch.service.jobs.requests import Ref
 from kernwatch.service.repositories.addresses import redact
 from kernwatch.service.store.tables import Project
 from kernwatch.service.web.bodies import View
@@ -48,14 +50,18 @@ def get_project(project: ReadProject) -> ProjectView:
     return _view(project)
 
 
+@router.get("/projects/{name}/benchmarks")
+def get_benchmarks(project: SubmitProject, service: ServiceDep, ref: Ref = "HEAD") -> Catalogue:
+    """Fetches the repository, and lists the benchmarks at a hash, branch or tag."""
+    return list_benchmarks(service, project, ref)
+
+
 @router.patch("/projects/{name}")
 def change_project(
     change: projects.ProjectChange, project: AdminProject, service: ServiceDep, caller: CallerDep
 ) -> ProjectView:
     """Sets the fields that are given."""
-    if change.model_fields_set & {"repository", "submodules_from"}:
-        # An address reaches whatever the service can, other projects' repositories included.
-        caller.require("admin")
+    change.authorise(caller)
     return _view(projects.change_project(service, project, change))
 
 

@@ -13,11 +13,14 @@ from kernwatch.service.context import Service
 from kernwatch.service.errors import InvalidError, NotFoundError, UnauthorizedError
 from kernwatch.service.forges.github import webhooks as github
 from kernwatch.service.pulls.events import deliver
-from kernwatch.service.pulls.links import LinkRequest, link_project
+from kernwatch.service.pulls.links import LinkRequest, link_project, note_delivery
 from kernwatch.service.pulls.tables import Link
 from kernwatch.service.web.bodies import View
 
 router = APIRouter(tags=["pull requests"])
+
+# Anyone can send a delivery that is refused, so a larger one is not read for its repository.
+MAX_REFUSED_BYTES = 2**18
 
 
 class LinkView(LinkRequest):
@@ -25,6 +28,15 @@ class LinkView(LinkRequest):
     problem: str | None
     """The forge's latest refusal."""
     problem_at: datetime | None
+    delivered_at: datetime | None
+    """When the webhook's last delivery was taken."""
+    refusal: str | None
+    """Why the last one that was not taken was refused."""
+    refused_at: datetime | None
+    published_at: datetime | None
+    """When the forge last took all that was sent for a pull request."""
+    publish_problem: str | None
+    publish_failed_at: datetime | None
 
 
 class Delivered(View):
@@ -33,7 +45,8 @@ class Delivered(View):
 
 
 def _view(link: Link) -> LinkView:
-    return LinkView(**link.request, polled_at=link.polled_at, problem=link.problem, problem_at=link.problem_at)
+    health = LinkView.model_fields.keys() - LinkRequest.model_fields.keys()
+    return LinkView(**link.request, **{name: getattr(link, name) for name in health})
 
 
 # For an admin of the whole service, since the service's token may reach repositories that a project's admin may not.
@@ -71,6 +84,16 @@ async def github_webhook(
 
 
 def _from_github(service: Service, kind: str, body: bytes, signature: str) -> Delivered:
+    try:
+        delivered = _take(service, kind, body, signature)
+    except (InvalidError, UnauthorizedError) as error:
+        note_delivery(service, "github", github.repository_of(body[:MAX_REFUSED_BYTES]), str(error))
+        raise
+    note_delivery(service, "github", github.repository_of(body), None)
+    return delivered
+
+
+def _take(service: Service, kind: str, body: bytes, signature: str) -> Delivered:
     secret = service.settings.github_webhook_secret
     if not (secret and github.is_signed(secret.get_secret_value(), body, signature)):
         raise UnauthorizedError("The signature is wrong. The webhook's secret must be KERNWATCH_GITHUB_WEBHOOK_SECRET.")

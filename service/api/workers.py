@@ -9,12 +9,13 @@ from fastapi import APIRouter, Depends, Path, Request
 from fastapi.responses import FileResponse
 
 from kernwatch.service.access.tokens import Caller
-from kernwatch.service.api.dependencies import CallerDep, ServiceDep, promptly
+from kernwatch.service.api.dependencies import AdminDep, CallerDep, ServiceDep, promptly
 from kernwatch.service.errors import ConflictError, NotFoundError, ProtocolError, UnavailableError
 from kernwatch.service.fleet import attempts, claims, registration
 from kernwatch.service.jobs.sources import JobSources, archive
 from kernwatch.service.jobs.views import WorkerView, visible_workers, worker_views
 from kernwatch.service.store.tables import Job, Project, Task, Worker
+from kernwatch.service.web.bodies import StrictBody
 from kernwatch.service.web.paging import Page, PagingDep
 from kernwatch.workers.protocol import (
     FIRST_PROTOCOL,
@@ -69,6 +70,18 @@ def register_worker(worker: Id, body: Registration, service: ServiceDep, caller:
     registration.register_worker(service, caller, worker, body)
     lease_s = service.settings.lease_s
     return Welcome(heartbeat_s=min(lease_s / 5, 2), lease_s=lease_s)
+
+
+class WorkerChange(StrictBody):
+    draining: bool
+    """A draining worker finishes its tasks, and gets no new ones."""
+
+
+@router.patch("/workers/{worker}")
+def change_worker(worker: Id, change: WorkerChange, service: ServiceDep, _admin: AdminDep) -> WorkerView:
+    row = registration.drain_worker(service, worker, change.draining)
+    with service.database.read() as session:
+        return worker_views(session, [row])[0]
 
 
 @router.delete("/workers/{worker}", status_code=204)

@@ -48,6 +48,8 @@ def claim_task(service: Service, caller: Caller, worker_id: str, hardware: str, 
                 end_attempt(service, session, task, attempt, "lost", "The worker dropped the task.")
                 return Claimed()
 
+        if worker.draining:
+            return Claimed(None, (worker_id, hardware))
         conditions = [Task.state == "queued", Task.protocol <= worker.protocol]
         conditions.append(Task.labels.in_(_label_sets(session, worker)))
         conditions.append(or_(*(and_(Task.backend == backend, Task.device == name) for backend, name in devices)))

@@ -1,6 +1,7 @@
 """Workers coming and going."""
 
 from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
 
 from kernwatch.service.access.tokens import Caller
 from kernwatch.service.context import Service
@@ -30,6 +31,29 @@ def register_worker(service: Service, caller: Caller, worker_id: str, registrati
         session.execute(delete(Worker).where(Worker.id.in_(left)))
         fill_ceilings(session, worker_id, facts["devices"])
     queue_waiting_jobs(service)
+
+
+def find_worker(session: Session, worker_id: str, *, lock: bool = False) -> Worker:
+    worker = session.get(Worker, worker_id, with_for_update=lock)
+    if worker is None:
+        raise NotFoundError(f"There is no worker {worker_id[:100]}. It may have been removed, or started again.")
+    return worker
+
+
+def drain_worker(service: Service, worker_id: str, draining: bool) -> Worker:
+    """Lets it finish its tasks and gives it no new ones, or ends that."""
+    with service.database.write() as session:
+        worker = find_worker(session, worker_id, lock=True)
+        worker.draining = draining
+        service.wakeups.announce(session)
+    if not draining:
+        queue_waiting_jobs(service)
+    return worker
+
+
+def forget_worker(service: Service, worker_id: str) -> None:
+    """As an admin, even one whose own token the worker uses."""
+    retire_worker(service, Caller(role="admin"), worker_id)
 
 
 def retire_worker(service: Service, caller: Caller, worker_id: str) -> None:

@@ -35,6 +35,7 @@ def may_take(worker: Worker, project_id: int, trusted: bool, labels: Iterable[st
         and (trusted or worker.sandboxed)
         and set(labels) <= set(worker.labels)
         and worker.protocol >= protocol
+        and not worker.draining
     )
 
 

@@ -102,6 +102,8 @@ def why_no_device(job: Job, workers: Sequence[Worker]) -> str:
     online = [worker for worker in workers if is_online(worker) and worker.project_id in (None, job.project_id)]
     if not online:
         return "No worker is online: start one with `kernwatch worker --server URL`."
+    if not (online := [worker for worker in online if not worker.draining]):
+        return "Every online worker is drained. An admin can resume one."
     labelled = [worker for worker in online if set(request.labels) <= set(worker.labels)]
     if not labelled:
         return clip(f"No online worker has the labels {', '.join(request.labels)}.", 2000)

@@ -82,6 +82,8 @@ class WorkerView(View):
     devices: list[Device]
     seen_at: datetime
     online: bool = False
+    draining: bool = False
+    """It finishes its tasks, and gets no new ones."""
     busy: Sequence[str] = ()
     """The pieces of hardware that have a task."""
 
@@ -105,7 +107,9 @@ def job_views(session: Session, jobs: Sequence[Job]) -> list[JobView]:
         fields = {name: getattr(job, name) for name in JobView.model_fields if hasattr(job, name)}
         fields |= {"project": projects[job.project_id], "progress": {"total": job.task_count, **counts[job.id]}}
         if offline[job.id]:
-            fields["message"] = f"Waiting for a device that went offline: {'; '.join(sorted(offline[job.id]))}."
+            fields["message"] = (
+                f"Waiting for a device that went offline, or was drained: {'; '.join(sorted(offline[job.id]))}."
+            )
         return JobView.model_validate(job.request | fields)
 
     return [view(job) for job in jobs]

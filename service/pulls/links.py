@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Annotated, Literal
 
 from pydantic import StringConstraints
-from sqlalchemy import delete, update
+from sqlalchemy import delete, select, update
 
 from kernwatch.reports.models import clip
 from kernwatch.service.calls.durable import RetryLaterError
@@ -48,6 +48,19 @@ def link_project(service: Service, project: Project, request: LinkRequest) -> Li
         session.execute(delete(Link).where(Link.project_id == project.id, Link.repository != request.repository))
         values = {"forge": request.forge, "repository": request.repository, "request": request.model_dump(mode="json")}
         return session.merge(Link(project_id=project.id, problem=None, problem_at=None, **values))
+
+
+def note_delivery(service: Service, forge: str, repository: str | None, refusal: str | None) -> None:
+    """Keeps how the webhook's last delivery went. A run of refusals, which anyone can cause, is one write a minute."""
+    linked = [Link.forge == forge, Link.repository == (repository or "").lower()]
+    if refusal:
+        linked.append(Link.refused_at.is_(None) | (Link.refused_at < now(-60)) | (Link.refused_at < Link.delivered_at))
+    with service.database.read() as session:
+        if not session.scalar(select(Link.project_id).where(*linked).limit(1)):
+            return
+    values = {"refusal": clip(refusal), "refused_at": now()} if refusal else {"delivered_at": now()}
+    with service.database.write() as session:
+        session.execute(update(Link).where(*linked).values(values))
 
 
 def forge_of(service: Service, link: Link) -> Forge:

@@ -1,16 +1,19 @@
 """Making the forge show a pull request's present notice."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from sqlalchemy import update
 
+from kernwatch.reports.models import clip
 from kernwatch.service.calls.durable import durable
 from kernwatch.service.context import Service
-from kernwatch.service.forges.contract import Forge
+from kernwatch.service.forges.contract import Forge, ForgeError
 from kernwatch.service.pulls.links import LinkRequest, reaching
 from kernwatch.service.pulls.notices import Notice, notice_for
 from kernwatch.service.pulls.tables import Link, Pull
-from kernwatch.service.store.tables import Job, Project
+from kernwatch.service.store.tables import Job, Project, now
 
 
 @durable("pulls.job_ended")
@@ -48,7 +51,8 @@ def _put_comment(service: Service, forge: Forge, pull: Pull, key: str, notice: N
     if (notice.quiet and pull.comment_digest is None) or (digest == pull.comment_digest and not look):
         return
     _record(service, pull, comment_digest="")
-    comment_id = forge.put_comment(pull.number, key, notice.comment, None if look else pull.comment_id)
+    with _noting(service, pull):
+        comment_id = forge.put_comment(pull.number, key, notice.comment, None if look else pull.comment_id)
     _record(service, pull, comment_digest=digest, comment_id=comment_id)
 
 
@@ -56,8 +60,21 @@ def _set_status(service: Service, forge: Forge, pull: Pull, key: str, notice: No
     digest = _digest(pull.head, notice.state, notice.description, notice.url)
     if digest != pull.status_digest:
         _record(service, pull, status_digest="")
-        forge.set_status(pull.head, key, notice.state, notice.description, notice.url)
+        with _noting(service, pull):
+            forge.set_status(pull.head, key, notice.state, notice.description, notice.url)
         _record(service, pull, status_digest=digest)
+
+
+@contextmanager
+def _noting(service: Service, pull: Pull) -> Iterator[None]:
+    """Keeps on the link why a write failed."""
+    link = update(Link).where(Link.project_id == pull.project_id)
+    try:
+        yield
+    except ForgeError as error:
+        with service.database.write() as session:
+            session.execute(link.values(publish_problem=clip(str(error)), publish_failed_at=now()))
+        raise
 
 
 def _digest(*parts: str | None) -> str:
@@ -67,3 +84,8 @@ def _digest(*parts: str | None) -> str:
 def _record(service: Service, pull: Pull, **values: object) -> None:
     with service.database.write() as session:
         session.execute(update(Pull).filter_by(project_id=pull.project_id, number=pull.number).values(values))
+        row = session.get(Pull, (pull.project_id, pull.number))
+    # A status that was taken must not hide a comment that was refused, nor the other way round.
+    if row and "" not in (row.comment_digest, row.status_digest):
+        with service.database.write() as session:
+            session.execute(update(Link).where(Link.project_id == pull.project_id).values(published_at=now()))

@@ -25,6 +25,15 @@ class Link(Base):
     problem: Mapped[str | None]
     """The forge's latest refusal."""
     problem_at: Mapped[datetime | None]
+    delivered_at: Mapped[datetime | None]
+    """When the webhook's last delivery was taken."""
+    refusal: Mapped[str | None]
+    """Why the last one that was not taken was refused."""
+    refused_at: Mapped[datetime | None]
+    published_at: Mapped[datetime | None]
+    """When the forge last took all that was sent for a pull request."""
+    publish_problem: Mapped[str | None]
+    publish_failed_at: Mapped[datetime | None]
 
 
 class Pull(Base):

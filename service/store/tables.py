@@ -3,7 +3,19 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any, ClassVar, Literal
 
-from sqlalchemy import JSON, BigInteger, DateTime, Dialect, ForeignKey, Index, Integer, MetaData, Text, TypeDecorator
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Text,
+    TypeDecorator,
+    false,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from kernwatch.reports.backends import Backend
@@ -105,6 +117,7 @@ class Worker(Base):
     """Each a `Device`."""
     seen_at: Mapped[datetime]
     online_until: Mapped[datetime]
+    draining: Mapped[bool] = mapped_column(default=False, server_default=false())
     stopped: Mapped[bool] = mapped_column(default=False)
 
 

@@ -2,7 +2,10 @@
 
 import hmac
 from abc import abstractmethod
+from contextlib import suppress
 from urllib.parse import parse_qs
+
+from pydantic import ValidationError
 
 from kernwatch.reports.models import Model
 from kernwatch.service.forges.contract import CommentDeleted, Event, Push
@@ -17,9 +20,11 @@ def is_signed(secret: str, body: bytes, signature: str) -> bool:
     return hmac.compare_digest(expected.encode(), signature.encode())
 
 
-class _Delivery(Model):
+class _Addressed(Model):
     repository: Repository
 
+
+class _Delivery(_Addressed):
     @abstractmethod
     def event(self) -> Event | None: ...
 
@@ -66,13 +71,23 @@ _DELIVERIES: dict[str, type[_Delivery]] = {
 }
 
 
+def _payload(body: bytes) -> bytes | str:
+    """A new webhook sends a form unless its content type is changed."""
+    is_form = body.startswith(b"payload=")
+    return parse_qs(body.decode(errors="replace")).get("payload", [""])[0] if is_form else body
+
+
+def repository_of(body: bytes) -> str | None:
+    """Of any kind of delivery, such as the ping that a new webhook sends."""
+    with suppress(ValidationError):
+        return _Addressed.model_validate_json(_payload(body)).repository.full_name
+    return None
+
+
 def read_delivery(kind: str, body: bytes) -> tuple[str, Event] | None:
     """The repository's name and what happened there, or None if that is of no interest. Raises ValidationError."""
     if kind not in _DELIVERIES:
         return None
-    # A new webhook sends a form unless its content type is changed.
-    is_form = body.startswith(b"payload=")
-    payload = parse_qs(body.decode(errors="replace")).get("payload", [""])[0] if is_form else body
-    delivery = _DELIVERIES[kind].model_validate_json(payload)
+    delivery = _DELIVERIES[kind].model_validate_json(_payload(body))
     event = delivery.event()
     return None if event is None else (delivery.repository.full_name, event)

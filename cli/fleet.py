@@ -1,0 +1,103 @@
+"""`kernwatch fleet`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from kernwatch.cli.connection import Connection, call, items
+from kernwatch.cli.errors import Yes, confirm, refuse
+from kernwatch.cli.groups import with_groups
+
+if TYPE_CHECKING:
+    import httpx
+
+fleet = typer.Typer(help="List, add, drain and remove a service's workers.", no_args_is_help=True)
+
+Named = Annotated[str, typer.Argument(metavar="WORKER", help="Its name or id, from `kernwatch fleet list`.")]
+
+
+def _state(worker: dict[str, Any]) -> str:
+    if not worker["online"]:
+        return "offline"
+    if worker["draining"]:
+        return "draining" if worker["busy"] else "drained"
+    return "busy" if worker["busy"] else "online"
+
+
+def _find(client: "httpx.Client", name: str) -> dict[str, Any]:
+    workers = list(items(client, "/workers"))
+    found = [one for one in workers if name in (one["id"], one["name"])]
+    if not found:
+        refuse(f"there is no worker {name!r}; there are: {', '.join(repr(one['name']) for one in workers) or 'none'}")
+    if len(found) > 1:
+        choices = ", ".join(f"{one['id']} ({_state(one)})" for one in found)
+        refuse(f"several workers are named {name!r}; give the id of one: {choices}")
+    return found[0]
+
+
+@fleet.command("list")
+@with_groups
+def list_workers(connection: Connection) -> None:
+    """Show the workers and their devices."""
+    from kernwatch.cli.printing import print_table
+
+    with connection.open() as client:
+        rows = [
+            (
+                *(one["name"], _state(one), " ".join(one["labels"]), one["id"]),
+                "; ".join(f"{device['backend']} on {device['name']}" for device in one["devices"]),
+            )
+            for one in items(client, "/workers")
+        ]
+    print_table(("name", "state", "labels", "id", "devices"), rows)
+
+
+@fleet.command("add")
+@with_groups
+def add(
+    name: Annotated[str, typer.Argument(help="Default: the name of the host that it runs on.")] = "",
+    *,
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="WORD", help="A word that jobs can ask for. Repeatable.")
+    ] = None,
+    project: Annotated[str | None, typer.Option(help="Limit it to this project.")] = None,
+    connection: Connection,
+) -> None:
+    """Make a worker's token, and print the command that starts a worker with it."""
+    from kernwatch.reports.commands import worker_command
+
+    with connection.open() as client:
+        token = call(client, "POST", "/tokens", json={"role": "worker", "project": project, "name": name}).json()
+        server = str(client.base_url).removesuffix("/api/v1/")
+    typer.echo(worker_command(server, token["token"], name, label or ()))
+
+
+def _set_draining(connection: Connection, name: str, draining: bool) -> None:
+    with connection.open() as client:
+        worker = call(client, "PATCH", f"/workers/{_find(client, name)['id']}", json={"draining": draining}).json()
+    typer.echo(f"{name} is {_state(worker)}")
+
+
+@fleet.command("drain")
+@with_groups
+def drain(worker: Named, connection: Connection) -> None:
+    """Let a worker finish its tasks, and give it no new ones."""
+    _set_draining(connection, worker, True)
+
+
+@fleet.command("resume")
+@with_groups
+def resume(worker: Named, connection: Connection) -> None:
+    """Give a drained worker tasks again."""
+    _set_draining(connection, worker, False)
+
+
+@fleet.command("remove")
+@with_groups
+def remove(worker: Named, *, yes: Yes = False, connection: Connection) -> None:
+    """Forget a worker, so that reports no longer miss its devices. One that is still running comes back."""
+    with connection.open() as client:
+        found = _find(client, worker)
+        confirm(f"Remove {worker}, which is {_state(found)}?", yes)
+        call(client, "DELETE", f"/workers/{found['id']}")
+    typer.echo(f"Removed {worker}")
