@@ -12,7 +12,7 @@ from kernwatch.service.jobs.sources import describe_sources
 from kernwatch.service.repositories.mirrors import Mirror
 from kernwatch.service.store.tables import Project
 from kernwatch.service.web.bodies import View
-from kernwatch.workers.task import BENCH_FILE, declared_name
+from kernwatch.workers.task import BENCH_FILE, Options, declared_name
 
 
 class Listed(View):
@@ -48,7 +48,7 @@ def list_benchmarks(service: Service, project: Project, ref: str) -> Catalogue:
         if ref != "HEAD" or not tips:
             raise
         sha = tips.get("main") or tips.get("master") or next(iter(tips.values()))
-    folders = [each.path for each in describe_sources(service, project, sha).benchmarks]
+    folders = [each.path for each in describe_sources(service, project, sha, None, Options()).benchmarks]
     names = (_declared(mirror, sha, folder) or PurePosixPath(folder).name or project.name for folder in folders)
     return Catalogue(
         commit=Commit(sha=sha, subject=mirror.commit(sha).subject),

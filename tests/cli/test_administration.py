@@ -9,7 +9,7 @@ from kernwatch.cli import main
 from tests.repositories import Repository, scale_benchmark
 from tests.service.live import live, serve  # noqa: F401
 from tests.service.pulls.github import GitHub
-from tests.service.pulls.lab import bot_settings, commit_to_pull
+from tests.service.pulls.lab import bot_settings, commit_to_pull, slower
 
 
 @pytest.fixture(scope="module")
@@ -74,8 +74,12 @@ def test_the_bots_status_says_what_worked_last(live, github, kernwatch, reposito
     kernwatch(f"bot link {name} lab/kernels --strict")
     assert "webhook delivery none yet comment or status none yet" in kernwatch(f"bot status {name}")
 
+    worker = live.worker(slower)
+
     def push():
         live.api.post("/webhooks/github", **hosted.change_pull(1, "synchronize", commit_to_pull(repository)))
+        live.settle()
+        worker.drain()
         live.settle()
         return kernwatch(f"bot status {name}")
 
