@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kernwatch.cli.errors import validated
 from kernwatch.cli.selection import Backends, backend_names
 
 if TYPE_CHECKING:
@@ -21,7 +22,9 @@ def doctor(
     from kernwatch.workers.backends import APT, traits
     from kernwatch.workers.devices.discovery import discover
     from kernwatch.workers.host.sandbox import Sandbox, SandboxUnavailable
+    from kernwatch.workers.settings import HostSettings
 
+    validated(HostSettings)
     found = discover(backend_names(backend))
     for device in found.devices:
         typer.echo(f"{device.backend:8}ok       {device.name}")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kernwatch.cli.errors import refuse
+from kernwatch.cli.errors import refuse, validated
 from kernwatch.cli.groups import with_groups
 from kernwatch.cli.interrupts import ending_on_signals
 from kernwatch.cli.output import Output
@@ -60,7 +60,9 @@ def compare(
 def _measuring(selection: Selection) -> Iterator["Request"]:
     from kernwatch.cli.progress import showing_progress
     from kernwatch.workers.local import BadCall, Request
+    from kernwatch.workers.settings import HostSettings
 
+    validated(HostSettings)
     options = selection.options()
     try:
         with showing_progress() as on_event:

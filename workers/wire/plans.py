@@ -19,6 +19,8 @@ class Failure(Record):
 class Scalar(Record):
     dtype: str
     hex: str
+    count: int = 1
+    """Above 1 for a vector."""
     pointers: dict[str, str] = {}
     """In a struct: by offset, the buffer whose address belongs there."""
 
@@ -73,7 +75,6 @@ class Recipe(Record):
 
 
 Argument = ImageView | Pointer | Scalar | LocalMemory | UniformBlock | Sampling
-"""A `Scalar` may hold several values, as a vector does."""
 
 
 class Launch(Record):

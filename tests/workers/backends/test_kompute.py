@@ -1,6 +1,8 @@
 """Vulkan through kp: all that it can bind runs, and the rest says what would run it."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +32,16 @@ def test_the_two_ways_are_one_device_under_two_drivers(direct_device):
     (device,) = running.devices("vulkan")
     assert (device.name, device.hardware) == (direct_device.name, direct_device.hardware)
     assert direct_device.driver == f"{device.driver}, direct"
+
+
+@pytest.mark.parametrize("command", ["run", "doctor"])
+def test_a_mistyped_setting_is_named(monkeypatch, command):
+    monkeypatch.setenv("KERNWATCH_VULKAN_DISPATCH", "kompute")
+    done = subprocess.run([sys.executable, "-m", "kernwatch.cli", command], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (
+        2,
+        "kernwatch: KERNWATCH_VULKAN_DISPATCH: Input should be 'direct' or 'kp'\n",
+    )
 
 
 def test_shaders_on_storage_buffers_run(tmp_path):

@@ -19,7 +19,7 @@ from kernwatch.reports.models import BuildCost, Device
 from kernwatch.workers.backends import elf, host, identity
 from kernwatch.workers.backends.interface import PAGE, Built, Bytes, Driver, Program, Region, Step, Unavailable
 from kernwatch.workers.wire.channel import Failed
-from kernwatch.workers.wire.messages import Launch, LocalMemory, Pointer, Recipe, Scalar
+from kernwatch.workers.wire.messages import Argument, Launch, Pointer, Recipe, Scalar
 
 _CXX = (".cc", ".cpp", ".cxx")
 _LLVM = (".ll", ".bc")
@@ -45,7 +45,7 @@ def compiler_of(recipe: Recipe) -> str:
     return name
 
 
-def _type(arg: Pointer | Scalar | LocalMemory) -> str:
+def _type(arg: Argument) -> str:
     if isinstance(arg, Pointer):
         return "void *"
     if isinstance(arg, Scalar) and arg.dtype in _TYPES:
@@ -53,7 +53,7 @@ def _type(arg: Pointer | Scalar | LocalMemory) -> str:
     raise Failed("unsupported", "the c backend passes buffers and plain numbers; put anything else in a Buffer")
 
 
-def _word(arg: Pointer | Scalar | LocalMemory, regions: Mapping[str, Region]) -> int:
+def _word(arg: Argument, regions: Mapping[str, Region]) -> int:
     if isinstance(arg, Pointer):
         region = regions[arg.buffer]
         return int(region.memory.ctypes.data) + region.start

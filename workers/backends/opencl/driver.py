@@ -73,14 +73,15 @@ class OpenCLDriver(Driver):
         used = re.search(rf"(?s)properties for {recipe.entry}\n.*?(\d+) bytes spill stores.*?Used (\d+) registers", log)
         binary = program.binaries[0]
         (folder / "binary").write_bytes(binary)
+        code = parameters.without_description(binary) if self._nvidia else binary
         cost = BuildCost(
             time_ns=elapsed,
-            code_bytes=len(binary),
+            code_bytes=len(code),
             shared_bytes=shared,
             spill_bytes=int(used[1]) if used else None,
             registers=int(used[2]) if used else None,
         )
-        return Built(binary, cost, local_memory.build_guarded(kernel, source, options, folder))
+        return Built(code, cost, local_memory.build_guarded(kernel, source, options, folder))
 
     def check_local_memory(self, steps: Sequence[Step], regions: Mapping[str, Region]) -> None:
         local_memory.require_within_bounds(self, steps, regions)
@@ -108,7 +109,7 @@ class OpenCLDriver(Driver):
 
     def listing(self, folder: Path) -> str:
         if self._nvidia:
-            return (folder / "binary").read_text(errors="replace").strip("\0")
+            return parameters.without_description((folder / "binary").read_bytes()).decode(errors="replace").strip("\0")
         return "\n".join(map(elf.disassemble, pocl.machine_code(folder)))
 
     def from_binary(self, folder: Path) -> Any:

@@ -10,7 +10,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 import pyopencl as cl
 
 from kernwatch.workers.wire.channel import Failed
@@ -64,10 +63,15 @@ def parameters_in(folder: Path) -> list[Parameter] | None:
     return [Parameter(**one) for one in json.loads(path.read_text())] if path.exists() else None
 
 
+def without_description(binary: bytes) -> bytes:
+    """NVIDIA's PTX ends with the parameters' names, which are no part of the code."""
+    return binary.partition(b".metadata_section {")[0]
+
+
 def value_bytes(arg: Scalar) -> bytes:
     """A vector of three takes the room of four."""
     data = bytes.fromhex(arg.hex)
-    three = not arg.dtype.startswith("void") and len(data) == 3 * np.dtype(arg.dtype).itemsize
+    three = not arg.dtype.startswith("void") and arg.count == 3
     return data + bytes(len(data) // 3 * three)
 
 

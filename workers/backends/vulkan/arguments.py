@@ -104,15 +104,16 @@ def push_constants(launch: Launch, needs: Needs, addresses: Mapping[str, int]) -
         elif isinstance(arg, Scalar) and arg.dtype.startswith("void"):
             block += bytes(-len(block) % 4) + bytes.fromhex(arg.hex)
         elif isinstance(arg, Scalar):
-            values = np.frombuffer(bytes.fromhex(arg.hex), arg.dtype)
-            values = values.astype(np.uint32) if arg.dtype == "bool" else values
-            block += bytes(-len(block) % values.itemsize)
-            if values.size > 1 and (member := next((one for one in needs.pushed if one.offset >= len(block)), None)):
-                if member.itemsize != values.itemsize:
+            data = bytes.fromhex(arg.hex)
+            data = np.frombuffer(data, bool).astype(np.uint32).tobytes() if arg.dtype == "bool" else data
+            itemsize = len(data) // arg.count
+            block += bytes(-len(block) % itemsize)
+            if arg.count > 1 and (member := next((one for one in needs.pushed if one.offset >= len(block)), None)):
+                if member.itemsize != itemsize:
                     found = f"the push constant at byte {member.offset} has elements of {member.itemsize} bytes"
                     raise Failed("build_failed", f"{found}, but args[{index}] is a vector of {arg.dtype}")
                 block = block.ljust(member.offset, b"\0")
-            block += values.tobytes()
+            block += data
     block += bytes(-len(block) % 4)
     if len(block) < needs.push_bytes:
         raise Failed("build_failed", f"its push constants take {needs.push_bytes} bytes, but args has {len(block)}")

@@ -25,7 +25,7 @@ from kernwatch.workers.wire.plans import (
 
 
 def _scalar(value: np.generic | Array) -> Scalar:
-    return Scalar(dtype=value.dtype.name, hex=value.tobytes().hex())
+    return Scalar(dtype=value.dtype.name, hex=value.tobytes().hex(), count=value.size)
 
 
 def _sampling(sampler: Sampler) -> Sampling:

@@ -61,6 +61,7 @@ CASES = {
     "opencl": BOTH
     | {
         "struct": case("struct", [*plain, TERMS[0]], lambda x: 2 * x + 3),
+        "raw bytes": case("struct", [*plain, np.bytes_(TERMS.tobytes())], lambda x: 2 * x + 3),
         "any group size": case("flat", [x, y], work_items=(WIDTH, HEIGHT), groups=(1,), group_size=None),
         "rows over a buffer": case("mixed", [Image("x", over_buffer=True), Buffer("x"), y], shape=(5, 64, 4)),
     },
