@@ -8,7 +8,6 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from kernwatch.dashboard.charts.series import series_figure
-from kernwatch.dashboard.pages.bisections import router as bisection_router
 from kernwatch.dashboard.pages.bisections import view_reaching
 from kernwatch.dashboard.pages.visit import ActionDep, Visit, VisitDep, page_router, redirect
 from kernwatch.reports.models import Message, Name
@@ -25,7 +24,6 @@ from kernwatch.service.store.tables import Project
 from kernwatch.service.web.paging import MAX_ID, Paging, RowId
 
 router = page_router()
-router.include_router(bisection_router)
 
 GROUPS_SHOWN = 20
 ROWS_SHOWN = 5

@@ -8,15 +8,16 @@ from kernwatch.dashboard.pages.jobs import list_jobs, tallies
 from kernwatch.dashboard.pages.visit import VisitDep, page_router, redirect
 from kernwatch.dashboard.views.history import excerpts, heat_map, sparkline
 from kernwatch.reports.models import FAILURES
-from kernwatch.service.history.alerts.views import AlertFilter, list_alerts, list_failures
+from kernwatch.service.history.alerts.views import AlertFilter, Filter, list_alerts, list_failures
 from kernwatch.service.history.commits import branches_of, find_branch
-from kernwatch.service.history.tables import Alert, Failure, Series, SeriesHead
+from kernwatch.service.history.tables import Alert, AlertState, Failure, Series, SeriesHead
 from kernwatch.service.web.paging import Paging
 
 router = page_router()
 
 SPARKLINE_POINTS = 30
 
+_FAILING: tuple[AlertState, ...] = "open", "acknowledged"
 _REGRESSED = Alert.state == "open", Alert.slowdown > 0
 
 
@@ -29,7 +30,7 @@ def projects_page(visit: VisitDep) -> Response:
     counts = select(Alert.project_id, func.count()).where(*_REGRESSED).group_by(Alert.project_id)
     with visit.service.database.read() as session:
         regressions = dict(session.execute(counts).all())
-        failures = select(Failure.project_id, func.count()).where(Failure.state == "open")
+        failures = select(Failure.project_id, func.count()).where(Failure.state.in_(_FAILING))
         failing = dict(session.execute(failures.group_by(Failure.project_id)).all())
     return visit.page("projects.html", None, projects=projects, regressions=regressions, failing=failing)
 
@@ -42,8 +43,9 @@ def overview(name: str, visit: VisitDep, branch: str = "") -> Response:
         # A project with no history has no branch to name.
         wanted = AlertFilter(("open",), branch=followed.name if followed.id else None, verdict="slower", order="worst")
         worst = list_alerts(session, project.id, Paging(limit=200), wanted)
-        failures = list_failures(session, project.id, Paging(), wanted).items
-        failing = session.scalar(wanted.select(session, Failure, project.id).with_only_columns(func.count()))
+        unfixed = Filter(_FAILING, branch=wanted.branch)
+        failures = list_failures(session, project.id, Paging(), unfixed).items
+        failing = session.scalar(unfixed.select(session, Failure, project.id).with_only_columns(func.count()))
         counts = select(func.count(), func.count(Alert.position.distinct())).where(Alert.project_id == project.id)
         total, commits = session.execute(counts.where(Alert.branch_id == followed.id, *_REGRESSED)).one()
         groups = excerpts(worst.items)

@@ -9,6 +9,7 @@ from kernwatch.dashboard.pages import (
     admin,
     alerts,
     benchmarks,
+    bisections,
     compare,
     fleet,
     imports,
@@ -33,7 +34,7 @@ async def _not_found(request: Request, error: Exception) -> Response:
 
 def add_pages(app: FastAPI) -> None:
     modules = overview, series, alerts, compare, jobs, submit, variants, benchmarks, imports, fleet, session, static
-    for router in [*(module.router for module in modules), *admin.ROUTERS]:
+    for router in [*(module.router for module in modules), bisections.router, *admin.ROUTERS]:
         app.include_router(router, include_in_schema=False)
     app.state.body_limits[r"^/projects/[^/]+/import$"] = imports.MAX_UPLOAD_BYTES
     static.prepare_assets()

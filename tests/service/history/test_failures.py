@@ -1,6 +1,9 @@
 import pytest
 
 from kernwatch.service.history.alerts import updating
+from kernwatch.service.history.alerts.groups import list_groups
+from kernwatch.service.history.alerts.views import Filter
+from kernwatch.service.history.tables import Failure
 from tests.service.history.lab import BROKEN, REMOVED, one_database
 
 
@@ -98,3 +101,17 @@ def test_a_failure_that_outlasts_the_window_stays_one(lab, small_windows):
     lab.follow(pin_every=0)
     lab.run(lab.first, line[0])
     assert failures(lab, "commit", "closed_by") == [(line[0], fixed)]
+
+
+def test_failures_are_counted_by_commit_and_end_within_a_range(lab):
+    lab.cases = [1, 2, 3]
+    line = lab.commits([BROKEN, 1000, 1000])
+    lab.run(lab.first, line[0])
+    lab.run(line[0], line[2])
+    project_id, first = lab.live.project_row(lab.name).id, slice(0, 2)
+    with lab.live.service.database.read() as session:
+        (group,) = list_groups(session, project_id, Failure, Filter(), worst_first=True, groups=first, rows=first).items
+    assert (group.total, group.standing) == (3, 0)
+    assert [(each.closed_after, each.closed_by, each.closed_commits) for each in group.shown] == [
+        (line[0], line[2], 2)
+    ] * 2
