@@ -93,7 +93,7 @@ def _await_worker(client: httpx.Client, backends: Sequence[str]) -> None:
     if not devices:
         refuse(f"this host has no {' or '.join(backends)} device; `kernwatch doctor` says why")
     for device in devices:
-        typer.echo(f"  {device['backend']:7}{device['name']}")
+        typer.echo(f"  {device['backend']:7} {device['name']}")
 
 
 def _run_job(client: httpx.Client, request: dict[str, Any], quiet: bool = False) -> tuple[int, Report]:
@@ -126,4 +126,4 @@ def _line(result: Result, word: str) -> str:
     elif result.change is not None:
         figures += f" {format_change(result.change):>8}  ({format_interval(result.interval)})"
     verdict = typer.style(f"{word:12}", fg=_COLORS.get(word))
-    return f"  {result.benchmark:17}{result.backend!s:7}{label(result.variant):25}{verdict} {figures}"
+    return f"  {result.benchmark:17}{result.backend!s:7} {label(result.variant):25} {verdict} {figures}"
