@@ -88,11 +88,17 @@ def fill(live, folder, sizes):
         f"Job, {results}": f"/jobs/{job}",
         "One result of it": f"/jobs/{job}/results/{result_id(row)}",
         f"Comparison, paired, {results}": f"/projects/measured/compare?base={base}&head={head}",
+        "The same by branch, with its fetch": "/projects/measured/compare?base=HEAD~1&head=HEAD",
         f"Comparison, stored, {sizes.series:,} results": f"/projects/wide/compare?base={shas[0]}&head={shas[-1]}",
         f"Comparison, stored, {results}": f"/projects/measured/compare?base={head}&head={base}",
         "Variants": "/projects/measured/variants",
         "Jobs": "/jobs",
         "Fleet": "/fleet",
+        "Series list, filtered by a value": "/projects/measured/series?q=unroll%3D16+n%3D16384",
+        "Benchmarks, with its fetch": "/projects/measured/benchmarks",
+        "Settings of branches": "/projects/measured/settings/branches",
+        f"Joining, {sizes.results:,} series": "/projects/measured/settings/series?q=kernel_001",
+        "Tokens": "/tokens",
     }
 
 
@@ -121,8 +127,8 @@ def chart_times(browser, url, visits):
         return drawn_ms(page, url), statistics.median(drawn_ms(page, url) for _ in range(visits))
 
 
-def print_table(url, pages, sizes):
-    with httpx.Client(base_url=url, timeout=60) as client:
+def print_table(url, token, pages, sizes):
+    with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {token}"}, timeout=60) as client:
         served = {name: server_times(client, path, sizes.requests) for name, path in pages.items()}
     print("| Page | Server, median | Server, p95 | Chart, first visit | Chart, later | Targets |\n" + "|---" * 6 + "|")
     with chromium() as browser:
@@ -155,7 +161,7 @@ def main():
         )
         stack.callback(server.process.end)
         print(f"{sizes.series * sizes.commits:,} measurements on {sizes.database}\n")
-        print_table(server.url, pages, sizes)
+        print_table(server.url, live.admin_token, pages, sizes)
 
 
 if __name__ == "__main__":

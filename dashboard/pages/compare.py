@@ -1,6 +1,6 @@
 """Any two commits, and a pull request."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Form, Response
 
@@ -45,7 +45,8 @@ def compare_page(name: str, visit: VisitDep, selection: SelectionDep, base: Name
         alerts = list_groups(session, project.id, Alert, wanted, worst_first=True, groups=first, rows=first)
         positions = positions_of(session, project.id, shown.values())
     backwards = len(positions) == 2 and positions[shown["base"]] > positions[shown["head"]]
-    values = selection.of(found.report, results, **pair) | {"shown": shown, "backwards": backwards}
+    values = selection.of(found.report, results, **pair)
+    values.update(shown=shown, backwards=backwards)
     return visit.page("compare.html", project, pair=pair, found=found, error="", groups=alerts.items, **values)
 
 
@@ -69,7 +70,7 @@ def compared_result(name: str, visit: VisitDep, base: Name, head: Name, key: str
             if key in map(result_id, read_results(session, job_id, benchmark=result.benchmark).values())
         ]
     links = {f"job #{job_id}": f"/jobs/{job_id}/results/{key}" for job_id in jobs}
-    values = {"sides": found.report, "parent": comparison, "data": comparison, "failed_in": links}
+    values: dict[str, Any] = {"sides": found.report, "parent": comparison, "data": comparison, "failed_in": links}
     return visit.page("result.html", project, result=result, **values)
 
 

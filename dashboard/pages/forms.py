@@ -19,7 +19,7 @@ _RULES = {
     "missing": "Fill this in.",
     "string_too_short": "Fill this in.",
     "string_too_long": "Use at most {max_length:,} characters.",
-    "string_pattern_mismatch": "This is not written as the hint says.",
+    "string_pattern_mismatch": "This is not in the form that is needed:",
     "too_long": "Give at most {max_length:,}.",
     "literal_error": "Choose {expected}.",
     "int_parsing": "Give a whole number.",

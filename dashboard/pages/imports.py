@@ -11,7 +11,7 @@ from kernwatch.dashboard.pages.forms import FieldError, checked
 from kernwatch.dashboard.pages.visit import ActionDep, Visit, VisitDep, page_router
 from kernwatch.formats.entries import BadFile, ImportOptions
 from kernwatch.formats.readers import FORMATS
-from kernwatch.service.imports.storing import Imported, Preview, import_file, preview_file
+from kernwatch.service.imports.storing import import_file, preview_file
 from kernwatch.service.store.tables import Project
 
 router = page_router()
@@ -20,7 +20,7 @@ router = page_router()
 MAX_UPLOAD_BYTES = 32 << 20
 
 
-def _page(visit: Visit, project: Project, given: dict[str, Any], **outcome: Preview | Imported) -> Response:
+def _page(visit: Visit, project: Project, given: dict[str, Any], **outcome: Any) -> Response:
     values: dict[str, Any] = {"formats": FORMATS, "max_bytes": MAX_UPLOAD_BYTES, "preview": None, "imported": None}
     return visit.page("import.html", project, form=visit.form(visit.request.url.path, given), **values | outcome)
 

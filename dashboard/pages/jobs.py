@@ -9,7 +9,7 @@ from fastapi import Response
 from sqlalchemy import JSON, case, cast, func, select, type_coerce
 
 from kernwatch.dashboard.pages.results import SelectionDep
-from kernwatch.dashboard.pages.scope import scope_fields
+from kernwatch.dashboard.pages.scope import ScopeForm, scope_fields
 from kernwatch.dashboard.pages.visit import ActionDep, Visit, VisitDep, address, page_router, redirect
 from kernwatch.dashboard.views.comparison import result_id
 from kernwatch.reports.models import FAILURES, Commit
@@ -76,6 +76,15 @@ def queue(visit: VisitDep, project: str = "", state: State | Literal[""] = "", c
     return visit.page("jobs.html", chosen, jobs=page, tallies=tallies(visit, page.items), state=state)
 
 
+def _form_for(project: Project, job: Job, request: JobRequest) -> str | None:
+    """The address of the form that submits this job again, if the form can say all that the job did."""
+    fields = {name: value for name, value in scope_fields(request).items() if value}
+    same = ScopeForm(**fields).same_options(request)
+    if not (same and job.trusted and project.repository):
+        return None
+    return address(f"/projects/{project.name}/jobs/new", head=job.head, base=job.base, **fields)
+
+
 @router.get("/jobs/{id}")
 def job_page(id: RowId, visit: VisitDep, selection: SelectionDep) -> Response:
     job, project = find_job(visit, id)
@@ -88,9 +97,7 @@ def job_page(id: RowId, visit: VisitDep, selection: SelectionDep) -> Response:
             "job": view,
             "message": view.message or why_waiting(visit.service, session, job),
             "filters": request.filters(),
-            "again": address(
-                f"/projects/{project.name}/jobs/new", head=job.head, base=job.base, **scope_fields(request)
-            ),
+            "again": _form_for(project, job, request),
             "pull": job.context.get("pull"),
             "tasks": task_views(session, session.scalars(tasks).all()),
             "log": session.scalars(lines).all()[::-1],

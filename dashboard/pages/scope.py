@@ -1,8 +1,9 @@
 """The fields that say what to measure and where, which a job, a followed branch and a link all have."""
 
+from contextlib import suppress
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from kernwatch.dashboard.pages.forms import parts
 from kernwatch.service.jobs.requests import Scope
@@ -35,6 +36,11 @@ class ScopeForm(BaseModel):
             "labels": self.labels.replace(",", " ").split(),
             "options": (earlier.options.model_dump() if earlier else {}) | options,
         }
+
+    def same_options(self, other: Scope) -> bool:
+        with suppress(ValidationError):
+            return Scope.model_validate(self.scope()).options == other.options
+        return False
 
 
 def scope_fields(scope: Scope) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from kernwatch.dashboard.pages.visit import VisitDep, page_router
 from kernwatch.dashboard.views.comparison import device_label, result_id
 from kernwatch.dashboard.views.variants import arrange_variants
-from kernwatch.reports.models import Report, Result, label
+from kernwatch.reports.models import Device, Report, Result, label
 from kernwatch.service.errors import NotFoundError
 from kernwatch.service.history.commits import find_branch, on_branch
 from kernwatch.service.history.tables import CommitRow
@@ -51,7 +51,9 @@ def _combine(session: Session, runs: Sequence[Run], benchmark: str) -> tuple[Rep
     """
     taken: dict[tuple[str, ...], int] = {}
     results: list[Result] = []
-    origins, used, devices = {}, [], []
+    devices: list[Device] = []
+    origins: dict[str, Job] = {}
+    used: list[Run] = []
     for run in sorted(runs, key=lambda run: (run.aside, bool(run.request.options.variants)))[:MAX_COMBINED]:
         report = read_report(session, run.job, benchmark=benchmark)
         fresh = [

@@ -180,6 +180,7 @@ Confirmed = Annotated[bool, Form()]
 
 
 def refusal_page(request: Request, status: int, reason: str) -> Response:
+    request.scope.pop(_REFUSAL, None)  # A form's page that is gone cannot show why the form was refused.
     visit = _visit(request)
     project = visit.chosen_project("")
     with suppress(ServiceError):

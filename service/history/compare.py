@@ -7,11 +7,10 @@ from dataclasses import replace
 from typing import Literal
 
 from sqlalchemy import select
-from sqlalchemy.orm import Session
 
 from kernwatch.reports.models import MAX_NAME, Commit, Gap, Model, Report, Result, clip, result_key
 from kernwatch.service.context import Service
-from kernwatch.service.errors import InvalidError, NotFoundError, RepositoryError, TooManyError
+from kernwatch.service.errors import InvalidError, NotFoundError, RepositoryError, ServiceError, TooManyError
 from kernwatch.service.history.commits import find_commit
 from kernwatch.service.history.series.identity import Identity, renames_of
 from kernwatch.service.history.stored_comparison import Stored, stored_results
@@ -19,7 +18,9 @@ from kernwatch.service.history.tables import CommitRow
 from kernwatch.service.jobs.lifecycle import submit_job
 from kernwatch.service.jobs.requests import JobRequest
 from kernwatch.service.jobs.results import read_report
+from kernwatch.service.jobs.sources import describe_sources
 from kernwatch.service.store.tables import OPEN, Job, Project, ResultRow, Task
+from kernwatch.workers.task import Options
 
 Evidence = Literal["paired", "mixed", "stored", "none"]
 
@@ -112,13 +113,13 @@ def compare_commits(
                 whole = job.state == "done" and not JobRequest.model_validate(job.request).filters()
         # The oldest is the whole one, if any is. A newer run with filters would hide its gaps.
         gaps = list(reports[min(reports) if whole else max(reports)].gaps) if reports else []
-        if reports and not whole:
-            gaps += _left_out(session, [job for job in jobs if job.id in reports])
         stored = Stored([], [], 0)
         if base_row and head_row:
             renames = renames_of(session, project.id)
             covered = {result_key(Identity.of(result).renamed(renames)) for result in ([] if whole else paired)}
             stored = stored_results(session, base_row, head_row, covered, imported_only=whole)
+    if reports and not whole:
+        gaps += _left_out(service, project, [job for job in jobs if job.id in reports])
     if stored.results and stored.one_sided and not reports:
         gaps.append(Gap(reason=f"{stored.one_sided:,} more series can be compared once both commits are measured."))
     devices = {device.model_dump_json(): device for report in reports.values() for device in report.devices}
@@ -153,14 +154,18 @@ def order_paired_run(service: Service, project: Project, request: JobRequest) ->
         return submit_job(service, project, request)
 
 
-def _left_out(session: Session, jobs: list[Job]) -> list[Gap]:
+def _left_out(service: Service, project: Project, jobs: list[Job]) -> list[Gap]:
     """The jobs' filters, and the benchmarks' folders of which no job has a result."""
     gaps = []
     for job in jobs:
         filters = JobRequest.model_validate(job.request).filters().items()
         if only := " and ".join(f"{name} {', '.join(f'`{each}`' for each in values)}" for name, values in filters):
             gaps.append(Gap(reason=clip(f"Whatever job {job.id} left out: it measured only {only}.")))
-    folders = select(Task.folder).where(Task.job_id.in_([job.id for job in jobs])).distinct()
-    measured = folders.where(select(ResultRow.id).where(ResultRow.task_id == Task.id).exists())
-    missing = sorted(set(session.scalars(folders)) - set(session.scalars(measured)))
+    folders = set()
+    with suppress(ServiceError):  # Another replica's mirror may be the only one that has the commit.
+        folders = {each.path for each in describe_sources(service, project, jobs[0].head, None, Options()).benchmarks}
+    has_result = select(ResultRow.id).where(ResultRow.task_id == Task.id).exists()
+    with service.database.read() as session:
+        measured = select(Task.folder).where(Task.job_id.in_([job.id for job in jobs]), has_result)
+        missing = sorted(folders - set(session.scalars(measured)))
     return [Gap(benchmark=clip(folder, MAX_NAME), reason="No paired run has a result.") for folder in missing] + gaps

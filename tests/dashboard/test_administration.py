@@ -39,7 +39,7 @@ def test_a_project_is_added_changed_and_removed(live, page):
     taken, address = live.project(), "https://me:hunter2@git.invalid/kernels"
     open_as(page, live, "/new-project")
     for name, repository, wrong, reason in (
-        (MARKUP, "", "Name", "not written as the hint says"),
+        (MARKUP, "", "Name", "not in the form that is needed"),
         (taken, "", "Name", "exists already"),
         ("mine", "kernels", "Repository", "must be an https"),
         ("mine", "/absent/kernels", "Repository", "cannot read a git repository"),

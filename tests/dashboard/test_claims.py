@@ -145,3 +145,10 @@ def test_long_names_of_commits_stay_apart_on_the_axis(lab, reader, name):
     text = reader.get(f"/projects/{lab.name}/series/{lab.items('/series')[0]['id']}").text
     labels = json.loads(re.search(r'"ticktext":(\[.+?\])', text)[1])
     assert (len(set(labels)), max(map(len, labels)) <= 13) == (8, True)
+
+
+def test_a_job_is_not_offered_again_where_the_form_would_change_it(live, reader, repository):
+    name, worker = live.project(repository), live.worker()
+    jobs = [live.submit(name, **fields) for fields in ({}, {"trusted": False}, {"options": {"cache": "cold"}})]
+    worker.drain()
+    assert ["Edit and run again" in reader.get(f"/jobs/{job}").text for job in jobs] == [True, False, False]

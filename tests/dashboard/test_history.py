@@ -1,29 +1,19 @@
 import itertools
 
-import pytest
 from playwright.sync_api import expect
 
 from kernwatch.service.jobs.lifecycle import submit_job
 from kernwatch.service.jobs.requests import JobRequest
-from tests.dashboard.browser import figure_of, point_at, sign_in, wait_for_charts
+from tests.dashboard.browser import figure_of, line_markers, point_at, sign_in, wait_for_charts
 from tests.dashboard.reports import MARKUP
 from tests.repositories import scale_benchmark
-from tests.service.history.lab import BROKEN, Lab, unpaired
-
-
-@pytest.fixture
-def lab(live, tmp_path):
-    return Lab(live, tmp_path / "repository")
+from tests.service.history.lab import BROKEN, unpaired
 
 
 def measure_each(lab, commits):
     for base, head in itertools.pairwise([lab.first, *commits]):
         lab.live.submit(lab.name, head, base=base)
     lab.work()
-
-
-def line_markers(page):
-    return page.locator(".series .scatterlayer .trace:has(.point)").first.locator(".point")
 
 
 def test_from_the_overview_to_an_acknowledged_alert(live, lab, page):

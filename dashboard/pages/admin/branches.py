@@ -45,7 +45,7 @@ def branches_page(name: str, visit: VisitDep, edit: str = "") -> Response:
     settings = edited or BranchSettings()
     stored = settings.model_dump() | scope_fields(settings) | {"branch": edit if edited else first}
     form = visit.form(visit.request.url.path, stored)
-    values = {"branches": branches, "known": known[:MAX_OFFERED], "edited": edited}
+    values: dict[str, Any] = {"branches": branches, "known": known[:MAX_OFFERED], "edited": edited}
     return visit.page("admin/branches.html", project, form=form, **values)
 
 
