@@ -129,3 +129,12 @@ def test_the_references_answer_always_passes_and_one_far_element_never_does(dtyp
         assert one.objection(actual) is None
         actual["x"].flat[data.draw(st.integers(0, rows * width - 1))] = -500
         assert one.objection(actual)
+
+
+@pytest.mark.parametrize(("dtype", "rtol"), [("f2", 1e-2), ("f4", 1e-4), ("f8", 1e-9)])
+def test_every_output_is_held_to_the_manuals_tolerance(dtype, rtol):
+    ones = np.ones(4, dtype)
+    held = problem(lambda rng: {}, lambda: {"first": ones, "last": ones})
+    assert held.objection({"first": ones, "last": ones + 1.5 * rtol}) is None
+    assert held.objection({"first": ones, "last": ones + 2.5 * rtol}).startswith("last[0] is 1.0")
+    assert held.objection({"first": ones, "last": ones * np.nan}).startswith("last[0] is nan")

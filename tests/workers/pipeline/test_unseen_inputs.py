@@ -74,3 +74,11 @@ def test_a_benchmark_that_keeps_state_between_its_functions_still_runs_with_a_no
 def test_the_workloads_fingerprint_is_the_one_that_histories_hold(tmp_path):
     (result,) = run_files(tmp_path, scale.files()).results
     assert result.workload == "aad0a9140c28e7756b0e33daeb9d172e"
+
+
+def test_base_is_checked_after_timing_and_so_is_head_when_timed_alone(tmp_path):
+    warm = f"{KEPT} if (calls < 7) kept[i] = 2.0f * x[i]; y[i] = kept[i];"
+    (result,) = compare_files(tmp_path, scale.files(body=warm), scale.source(body=f"{warm} y[i] += x[i] * 0;")).results
+    assert (result.base_status, result.status, result.identical, result.time_ns) == ("wrong", "wrong", False, None)
+    assert result.base_message.startswith("after it was timed")
+    assert result.message.startswith("after it was timed")
