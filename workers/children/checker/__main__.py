@@ -45,7 +45,7 @@ def sanitize(request: m.Sanitize) -> m.Sanitized:
     (output, status), where = _run(checker, request, ()), ""
     if status is None and checker.quick and not checker.finding(output):
         (output, status), where = _run(checker, request, checker.quick), " in the first and last groups"
-    if finding := checker.finding(output):
+    if finding := checker.finding(output.replace(FINISHED, "")):
         return m.Sanitized(finding=clip(finding))
     if status == 0 and FINISHED in output:
         return m.Sanitized(note=f"{checker.name} found nothing{where}")

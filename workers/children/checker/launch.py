@@ -54,7 +54,8 @@ def launch(order: Order) -> None:
             folders[key] = Path(tempfile.mkdtemp(dir=scratch))
             driver.build(one.recipe.model_copy(update={"flags": [*order.flags, *one.recipe.flags]}), folders[key])
         steps.append(Step(one, folders[key], request.root))
-    program = driver.load(steps, [{name: _region(driver, request.side, name, steps) for name in request.side.buffers}])
+    regions = {name: _region(driver, request.side, name, steps) for name in request.side.buffers}
+    program = driver.load(steps, [regions])  # which does not keep their memory alive
     program.run(1)
     print(FINISHED, flush=True)
     ctypes.CDLL(None).fflush(None)

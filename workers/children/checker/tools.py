@@ -19,7 +19,8 @@ _INSTRUMENTED = (".c", ".cc", ".cpp", ".cxx")
 _MAX_LINES = 8
 _NOISE = re.compile(
     r"^=+(\d+==)?(ERROR:)?| \(?(at )?pc 0x.*| thread T\d+| at 0x[0-9a-f]+(?=$| thread)|(?<=#\d) 0x[0-9a-f]+"
-    r"|Object \d+: handle = [^|]*\| MessageID = \w+ \| "
+    r"|Object \d+: handle = [^|]*\| MessageID = \w+ \| |^VUID\S+ / \w+\): msgNum: \S+ - "
+    r"| Command buffer \(0x.*?Index = \d+\. | Unable to find SPIR-V OpLine.*| The Vulkan spec states: .*"
 )
 
 

@@ -30,6 +30,8 @@ _LINE = re.compile(r"(\d+) +(?:<\.\.\. \w+ resumed>(.*)|(.*?)( <unfinished \.\.\
 _CALL = re.compile(r"(\w+)\((.*)\) += (-?\d+)(?: (E\w+))?.*")
 _PATH = re.compile(r'(?:<([\\x0-9a-f]+)>, )?"([\\x0-9a-f]*)"')
 _DESCRIPTOR = re.compile(r"<([\\x0-9a-f]+)>")
+_HARMLESS = re.compile(rb"attach|detach|unknown pid")  # what strace says of a thread that ends as it comes or goes
+_IMPORTED = re.compile(r"\.pyc?$|/__pycache__")
 _FORKS = ("clone", "clone3", "fork", "vfork")
 # For each path in a call's arguments, what its success says. Any other call looks at its first path.
 _USES: dict[str, tuple[Use | None, ...]] = {
@@ -78,7 +80,8 @@ def watching(scratch: Path) -> Iterator[Trace]:
         finally:
             tracer.send_signal(signal.SIGINT)
             tracer.wait()
-        if not os.fstat(complaints.fileno()).st_size:
+        complaints.seek(0)
+        if all(map(_HARMLESS.search, complaints)):
             with suppress(Unknown):
                 trace.uses = list(read_log(log.read_text(errors="replace"), str(os.getpid()), folder))
     log.unlink()
@@ -158,6 +161,8 @@ def read_log(log: str, own: str, first_folder: str) -> Iterator[tuple[str, Use]]
                     if running or not begun:
                         raise Unknown("it left a process running, or began unwatched")
                     return
+                if thread == own and _IMPORTED.search(path):  # by this process, and no part of the build
+                    continue
                 if not error:
                     yield path, use
                     folder[0] = os.path.realpath(path) if name == "chdir" else folder[0]
