@@ -137,3 +137,14 @@ def test_a_bad_call_says_what_is_wrong(service):
         done = run("worker", "--server", *arguments, **{"token": "any"} | settings)
         assert done.returncode == 2, done.stderr
         assert message in done.stderr
+
+
+def test_a_job_is_sanitized_in_the_sandbox(scene, service):
+    stray = "for (int i = 0; i < n; i++) y[i] = x[i + 1] == 77 ? 0 : 2 * x[i];"
+    scene.repository.commit({"scale/scale.c": f"void scale(const float *x, float *y, int n) {{ {stray} }}\n"})
+    scene.worker()
+    job = scene.submit(trusted=False, options={"sanitize": True, "cases": ["n=1024"]})
+    service.wait(job)
+    (result,) = service.report(job).results
+    assert (result.status, result.time_ns) == ("wrong", None), result.notes
+    assert "heap-buffer-overflow" in result.message
