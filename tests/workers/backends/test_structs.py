@@ -7,8 +7,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernwatch.kernels import Buffer, Kernel
-from kernwatch.kernels._kernel import Struct
+from kernwatch.kernels import Buffer, Kernel, Struct
 from kernwatch.workers.children.planner.launches import describe_launch
 from tests.workers import scale
 from tests.workers.running import run_files
