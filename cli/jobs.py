@@ -12,6 +12,7 @@ from kernwatch.cli.errors import refuse
 from kernwatch.cli.groups import with_groups
 from kernwatch.cli.output import Output
 from kernwatch.cli.selection import Labels, Selection
+from kernwatch.cli.tuning import Searching
 
 JobId = Annotated[int, typer.Argument(metavar="JOB", help="The job's number.")]
 
@@ -31,6 +32,8 @@ def submit(
     untrusted: Annotated[bool, typer.Option("--untrusted", help="Only in a sandbox, with no shared cache.")] = False,
     idempotency_key: Annotated[str | None, typer.Option(help="A repeat with this key gives the first job.")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Print the report, and exit as `compare` does.")] = False,
+    tune: Annotated[bool, typer.Option("--tune", help="Search for the best variant, as `tune` does.")] = False,
+    searching: Searching,
     output: Output,
     connection: Connection,
 ) -> None:
@@ -39,10 +42,14 @@ def submit(
 
     if not wait and output != Output(json=output.json):
         refuse("--strict, --markdown, --html and --diff act on the report: add --wait")
+    if searching != Searching() and not tune:
+        refuse("--evaluations, --seconds, --seed, --start-from and --winners are for a search: add --tune")
+    if searching.winners and not wait:
+        refuse("--winners acts on the report: add --wait")
     body = {
         "head": head,
         "base": base,
-        **selection.scope(label),
+        **selection.scope(label, searching.tuning() if tune else None),
         "priority": priority,
         "trusted": not untrusted,
         "time_limit_s": time_limit,
@@ -54,7 +61,7 @@ def submit(
         created = call(client, "POST", f"{project_path(project)}/jobs", content=content, headers=headers).json()
         typer.echo(f"Job {created['id']} is at {job_page(client, created['id'])}", err=True)
         if wait:
-            raise typer.Exit(wait_and_deliver(client, created["id"], output))
+            raise typer.Exit(wait_and_deliver(client, created["id"], output, searching.write))
     if created["message"]:
         typer.echo(created["message"], err=True)
     typer.echo(json.dumps(created) if output.json else created["id"])

@@ -16,7 +16,7 @@ from kernwatch.cli.doctor import doctor
 from kernwatch.cli.fleet import fleet
 from kernwatch.cli.init import init
 from kernwatch.cli.jobs import job, submit
-from kernwatch.cli.measure import compare, run
+from kernwatch.cli.measure import compare, run, tune
 from kernwatch.cli.projects import project
 from kernwatch.cli.series import series
 from kernwatch.cli.serve import serve
@@ -35,6 +35,7 @@ app.command(short_help="Watch a service judge a few commits to the bundled kerne
 app.command()(init)
 app.command()(run)
 app.command()(compare)
+app.command()(tune)
 app.command()(diff)
 app.command()(doctor)
 app.command()(comment)

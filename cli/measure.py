@@ -1,7 +1,8 @@
-"""`kernwatch run` and `kernwatch compare`."""
+"""`kernwatch run`, `kernwatch compare` and `kernwatch tune`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +13,7 @@ from kernwatch.cli.groups import with_groups
 from kernwatch.cli.interrupts import ending_on_signals
 from kernwatch.cli.output import Output
 from kernwatch.cli.selection import Selection, backend_names
+from kernwatch.cli.tuning import Searching
 
 if TYPE_CHECKING:
     from kernwatch.workers.local import Request
@@ -54,6 +56,28 @@ def compare(
     with _measuring(selection) as request:
         report = local.compare(base, head, path, bench_from, request)
     raise typer.Exit(output.deliver(report))
+
+
+@ending_on_signals()
+@with_groups
+def tune(
+    path: Annotated[Path, typer.Argument(help="Each bench.py under it is tuned.")] = Path(),
+    *,
+    searching: Searching,
+    selection: Selection,
+    output: Output,
+) -> None:
+    """Search a large space for the best variant."""
+    from kernwatch.workers import local
+
+    tuning = searching.tuning()
+    with _measuring(selection) as request:
+        report = local.run(path, replace(request, options=request.options.model_copy(update={"tune": tuning})))
+    status = output.deliver(report)
+    searching.write(report)
+    if report.partial:
+        typer.echo("kernwatch: the same command goes on from where the search stopped.", err=True)
+    raise typer.Exit(status)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from kernwatch.cli.suite import SuiteChoice
 from kernwatch.reports.backends import BACKENDS, Backend
 
 if TYPE_CHECKING:
-    from kernwatch.workers.task import Options
+    from kernwatch.workers.task import Options, Tuning
 
 
 BackendName = StrEnum("BackendName", BACKENDS)  # type: ignore[misc]  # Typer takes a list's choices from an enum
@@ -59,13 +59,13 @@ class Selection(SuiteChoice):
         bool, Option("--sanitize", help="Also run each kernel once under a checker of memory errors, untimed.")
     ] = False
 
-    def scope(self, labels: list[str] | None) -> dict[str, object]:
+    def scope(self, labels: list[str] | None, tuning: "Tuning | None" = None) -> dict[str, object]:
         """As a service takes it for a job, a followed branch or a link."""
         return {
             "backends": backend_names(self.backend),
             "devices": self.device or [],
             "labels": labels or [],
-            "options": self.options().model_dump(),
+            "options": self.options().model_copy(update={"tune": tuning}).model_dump(),
         }
 
     def options(self) -> "Options":

@@ -1,6 +1,7 @@
 """Follows a service's job to its end, and delivers its report."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -21,7 +22,9 @@ def job_page(client: httpx.Client, id: int) -> str:
     return str(client.base_url.join(f"../../jobs/{id}"))
 
 
-def wait_and_deliver(client: httpx.Client, id: int, output: Output) -> int:
+def wait_and_deliver(
+    client: httpx.Client, id: int, output: Output, also: Callable[[Report], None] = lambda report: None
+) -> int:
     """Gives the exit status."""
     try:
         ended = _follow(client, id)
@@ -32,6 +35,7 @@ def wait_and_deliver(client: httpx.Client, id: int, output: Output) -> int:
     answer = _get(client, f"/jobs/{id}/report?samples={whole}&diffs={whole or output.diff}")
     report = Report.model_validate_json(answer.content)
     status = output.deliver(report, job_page(client, id))
+    also(report)
     if ended["state"] != "done":
         typer.echo(f"kernwatch: job {id} ended as {ended['state']}: {ended['message']}", err=True)
         # What was measured can show a regression, but not that there is none.

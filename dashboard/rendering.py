@@ -13,8 +13,9 @@ from kernwatch.dashboard.assets import read_asset
 from kernwatch.dashboard.charts import Figure
 from kernwatch.dashboard.charts.forest import forest
 from kernwatch.dashboard.charts.samples import histograms
+from kernwatch.dashboard.charts.search import search_progress
 from kernwatch.dashboard.views import comparison, marks
-from kernwatch.reports import units
+from kernwatch.reports import units, winners
 from kernwatch.reports.backends import BACKENDS
 from kernwatch.reports.models import label
 from kernwatch.reports.outcome import headline
@@ -129,5 +130,7 @@ templates.globals.update(
     headline=headline,
     histograms=histograms,
     read_asset=read_asset,
+    search_progress=search_progress,
+    winner_findings=winners.findings,
     zip=zip,
 )

@@ -1,6 +1,5 @@
 """The `Benchmark` object that a `bench.py` makes and decorates its functions with."""
 
-import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeVar
@@ -11,7 +10,7 @@ from kernwatch.kernels._kernel import Array, Kernel
 from kernwatch.reports.backends import BACKENDS
 
 MAX_CASES = 256
-MAX_VARIANTS = 1024
+MAX_COMBINATIONS = 10_000_000
 
 Value = bool | int | float | str
 
@@ -108,6 +107,7 @@ class Benchmark:
 
     cases: the problem sizes.
     axes: the values of each choice. The first combination that a backend does not skip is its baseline variant.
+    where: a function of the case and the variant, which says whether that variant exists.
     name: the folder's name by default.
     full_cases, full_axes: more cases, and more values for existing axes, that only `--full` runs.
     rtol, atol: replace the default float tolerances.
@@ -132,6 +132,7 @@ class Benchmark:
         operations: Callable[[Parameters], float] | None = None,
         cache: Literal["warm", "cold"] = "warm",
         harmless_feedback: bool = False,
+        where: Callable[[Parameters, Parameters], object] | None = None,
     ) -> None:
         self._cases = _cases(cases)
         self._all_cases = self._cases + _cases(full_cases)
@@ -146,8 +147,10 @@ class Benchmark:
         spelled = {frozenset((key, str(value)) for key, value in case.items()) for case in self._all_cases}
         if len(spelled) != len(self._all_cases):
             raise ValueError("a case is listed twice")
-        if (count := math.prod(map(len, self._all_axes.values()))) > MAX_VARIANTS:
-            raise ValueError(f"the axes make {count} variants; the limit is {MAX_VARIANTS}")
+        if (count := math.prod(map(len, self._all_axes.values()))) > MAX_COMBINATIONS:
+            raise ValueError(f"the axes make {count} variants; the limit is {MAX_COMBINATIONS}, even for a search")
+        if where is not None and not callable(where):
+            raise TypeError("where is a function, such as lambda case, variant: variant.tile <= case.n")
         if name is not None and not (isinstance(name, str) and name.strip()):
             raise ValueError(f"name must be a string that is not blank, not {name!r}")
         if cache not in ("warm", "cold"):
@@ -162,7 +165,7 @@ class Benchmark:
         self._name, self._threshold, self._cache = name, threshold, cache
         self._rtol, self._atol = rtol, atol
         self._bytes, self._operations = bytes, operations
-        self._harmless_feedback = harmless_feedback
+        self._harmless_feedback, self._where = harmless_feedback, where
         self._inputs: InputsFunction | None = None
         self._reference: ReferenceFunction | None = None
         self._check: CheckFunction | None = None
@@ -201,7 +204,3 @@ class Benchmark:
             return function
 
         return register
-
-    def _variants(self, full: bool) -> list[dict[str, Value]]:
-        axes = self._all_axes if full else self._axes
-        return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from kernwatch.reports.markup import code, code_block, table_row
-from kernwatch.reports.models import UNVERIFIED, Commit, Gap, Report, Result, Status, label
+from kernwatch.reports.models import UNVERIFIED, Commit, Gap, Report, Result, Status, Winner, label
 from kernwatch.reports.outcome import by_importance, exit_code, headline, is_fixed
 from kernwatch.reports.units import format_bytes, format_change, format_interval, format_time
+from kernwatch.reports.winners import findings
 
 # GitHub takes 65,536 characters. The rest is room for the marker that the comment is found by.
 COMMENT_LIMIT = 65_000
@@ -103,6 +104,11 @@ def _kind(report: Report, result: Result) -> str:
     return result.verdict or "uncompared"
 
 
+def _winner(winner: Winner) -> str:
+    where = f"{code(f'{winner.benchmark} {label(winner.case)}')} on {code(f'{winner.backend}: {winner.device}')}"
+    return "\n".join([f"- {where}", *(f"  - {word}: {code(text, 600)}" for word, text in findings(winner))])
+
+
 def _sections(report: Report) -> list[_Section]:
     paired = report.base is not None
     results = by_importance(report.results)
@@ -128,6 +134,7 @@ def _sections(report: Report) -> list[_Section]:
 
     rechecked = dict.fromkeys(f"- {code(result.benchmark)}" for result in results if result.check_changed)
     return [
+        _Section("Best variants", list(map(_winner, report.winners))),
         statuses("Wrong or broken", "failing"),
         changes("Regressions" if paired else "Slower than the baseline variant", "slower"),
         changes("Improvements" if paired else "Faster than the baseline variant", "faster"),

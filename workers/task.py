@@ -1,7 +1,7 @@
 """What a task asks for. The service and the local commands both describe their work with these models."""
 
 import ast
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache
@@ -10,11 +10,14 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
-from kernwatch.reports.models import MAX_NAME, Cache, Model, Name, Value, clip
+from kernwatch.reports.models import MAX_NAME, Cache, Model, Name, Value, Values, Winner, clip, label
+from kernwatch.reports.selectors import selected
 from kernwatch.reports.unmatched import Unmatched, why_nothing
 
 BENCH_FILE = "bench.py"
 MAX_PARSED_BYTES = 100_000
+MAX_EVALUATIONS = 10_000
+MAX_STARTS = 64
 
 
 def _selector(text: str) -> str:
@@ -24,14 +27,6 @@ def _selector(text: str) -> str:
 
 
 Selectors = Annotated[list[Annotated[Name, AfterValidator(_selector)]], Field(max_length=64)]
-
-
-def _selected(selectors: list[str], values: Mapping[str, Value]) -> bool:
-    def holds(term: str) -> bool:
-        name, _, wanted = (part.strip() for part in term.partition("="))
-        return name in values and fnmatchcase(str(values[name]).lower(), wanted.lower())
-
-    return not selectors or any(all(map(holds, selector.split(","))) for selector in selectors)
 
 
 def names_device(pattern: str, name: str) -> bool:
@@ -61,6 +56,29 @@ class SuiteOptions(Model):
         return self
 
 
+class Tuning(Model):
+    """A search for the best variant. Its budget is for each case and device."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    evaluations: Annotated[int, Field(ge=1, le=MAX_EVALUATIONS)] | None = None
+    """How many variants to try: 200, unless `seconds` is given."""
+    seconds: Annotated[float, Field(gt=0, le=7 * 86_400)] | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    start: Annotated[list[Values], Field(max_length=MAX_STARTS)] = []
+    """Variants to try first."""
+
+    @property
+    def most_evaluations(self) -> int:
+        return self.evaluations or (MAX_EVALUATIONS if self.seconds else 200)
+
+
+def starting_variants(winners: Sequence[Winner]) -> list[Values]:
+    """The best of earlier searches, the winners first."""
+    variants = [one.variant for one in winners] + [tie for one in winners for tie in one.ties]
+    return list({label(variant): variant for variant in variants}.values())[:MAX_STARTS]
+
+
 class Options(Model):
     """How to measure, and which part of the benchmarks."""
 
@@ -85,6 +103,8 @@ class Options(Model):
     """Also run each kernel once, untimed, under its backend's checker."""
     suite: SuiteOptions | None = None
     """Is measured in place of any `bench.py`."""
+    tune: Tuning | None = None
+    """Search for the best variant, instead of timing them all."""
 
     def why_nothing(self, found: Iterable[Unmatched]) -> str:
         return why_nothing({"benchmark": self.benchmarks, "case": self.cases, "variant": self.variants}, found)
@@ -93,10 +113,10 @@ class Options(Model):
         return not self.benchmarks or any(fnmatchcase(name, pattern) for pattern in self.benchmarks)
 
     def wants_case(self, case: Mapping[str, Value]) -> bool:
-        return _selected(self.cases, case)
+        return selected(self.cases, case)
 
     def wants_variant(self, variant: Mapping[str, Value]) -> bool:
-        return _selected(self.variants, variant)
+        return selected(self.variants, variant)
 
 
 class Folders(Model):

@@ -19,6 +19,8 @@ router = page_router()
 class JobForm(ScopeForm):
     head: str = ""
     base: str = ""
+    evaluations: str = ""
+    seconds: str = ""
     nonce: str = Field(default_factory=secrets.token_hex)
 
 
@@ -30,7 +32,9 @@ def job_form(name: str, visit: VisitDep, given: Annotated[JobForm, Query()]) -> 
 @router.post("/projects/{name}/jobs/new")
 def submit(name: str, visit: ActionDep, form: Annotated[JobForm, Form()]) -> Response:
     project = visit.project(name, "submit")
-    request = checked(JobRequest, form.scope() | {"head": form.head, "base": form.base.strip() or None})
+    scope, budget = form.scope(), {"evaluations": form.evaluations.strip(), "seconds": form.seconds.strip()}
+    scope["options"]["tune"] = {name: text for name, text in budget.items() if text} or None
+    request = checked(JobRequest, scope | {"head": form.head, "base": form.base.strip() or None})
     request.head, *base = visit.service.mirror(project).resolve_all(*filter(None, [request.head, request.base]))
     request.base = base[0] if base else None
     # A double click sends the same form twice. Once its branch has moved, the same form asks for another job.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 
 from kernwatch.dashboard.views.comparison import device_label
-from kernwatch.reports.models import Ceilings, Report, Result, Value, label
+from kernwatch.reports.models import Ceilings, Report, Result, Value, Winner, label
 
 _DEFAULT_THRESHOLD = 0.01
 
@@ -60,6 +60,7 @@ class Variants:
     ceilings: dict[str, Ceilings]
     choices: list[Choice]
     matrices: list[Matrix]
+    searches: list[Winner]
 
 
 @dataclass(frozen=True)
@@ -169,7 +170,9 @@ def arrange_variants(report: Report, benchmark: str) -> Variants:
         benchmark,
         devices=dict(sorted({device: results[0] for (_, device), results in groups.items()}.items())),
         ceilings={f"{device.backend} · {device.name}": device.ceilings for device in report.devices if device.ceilings},
-        choices=_choices(ratios),
+        # A search reports too few of its variants for that, and has its own account of the axes.
+        choices=_choices({key: some for key, some in ratios.items() if not any(one.tuned for one in groups[key])}),
+        searches=[winner for winner in report.winners if winner.benchmark == benchmark],
         matrices=[
             Matrix(case, [(next(iter(row.values())).result.variant, row) for row in rows.values()], winners[case])
             for case, rows in cells.items()

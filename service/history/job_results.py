@@ -38,8 +38,8 @@ def job_finished(service: Service, job_id: int) -> None:
         job = session.get(Job, job_id)
         if job is None or job.state in OPEN or job.purpose == "pull_request" or not job.trusted:
             return
-        if job.purpose == "manual" and job.request["options"].get("sanitize"):
-            return  # its findings would open failures that the next ordinary job would end
+        if job.purpose == "manual" and any(job.request["options"].get(name) for name in ("sanitize", "tune")):
+            return  # its findings would open failures that no later job bears out
         project = session.get_one(Project, job.project_id)
     record(service, project, job)
     if job.purpose == "bisection":

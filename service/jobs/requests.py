@@ -1,9 +1,9 @@
 """What a job asks for."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, StringConstraints, field_validator
+from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
 
 from kernwatch.reports.backends import Backend
 from kernwatch.reports.models import Device, Name
@@ -43,6 +43,12 @@ class Scope(StrictBody):
     @classmethod
     def _null_is_empty(cls, value: Any) -> Any:
         return [] if value is None else value
+
+    @model_validator(mode="after")
+    def _tunes_one_commit(self) -> Self:
+        if self.options.tune and (not isinstance(self, JobRequest) or self.base):
+            raise ValueError("Only a single job with no base can search for the best variant")
+        return self
 
     def wants(self, device: Device) -> bool:
         if self.backends and device.backend not in self.backends:

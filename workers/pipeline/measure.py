@@ -23,6 +23,7 @@ from kernwatch.workers.pipeline.planning import BenchmarkError, Planner
 from kernwatch.workers.pipeline.programs.entries import measure_programs
 from kernwatch.workers.pipeline.results import to_result
 from kernwatch.workers.pipeline.timing import Method
+from kernwatch.workers.pipeline.tuning.tune import tune
 from kernwatch.workers.pipeline.work import Finding, Progress, Way, Work
 from kernwatch.workers.settings import HostSettings
 from kernwatch.workers.task import Folders, Options
@@ -146,7 +147,7 @@ class _Task:
                 cache,
                 self._options,
             )
-            for event in self._stack.enter_context(closing(_WAYS[traits(device.backend).way](work))):
+            for event in self._stack.enter_context(closing(self._events(work))):
                 if isinstance(event, Finding):
                     event.verdict = None if unknown_base else event.verdict
                     event.notes += notes
@@ -156,6 +157,11 @@ class _Task:
                 else:
                     yield event
             done += len(cases)
+
+    def _events(self, work: Work) -> Generator[Finding | Gap | Progress, None, None]:
+        way = _WAYS[traits(work.device.backend).way]
+        with work.kept:
+            yield from tune(work, way, self._options.tune) if self._options.tune else way(work)
 
     def _threshold(self, base: Plan | None, head: Plan | None) -> tuple[float, list[str]]:
         """The stricter side's, or a commit could excuse its own regression. With a note where they differ."""
@@ -176,6 +182,8 @@ class _Task:
             folder=folder,
             backends=backends,
             full=self._options.full,
+            variants=self._options.variants,
+            searching=self._options.tune is not None,
             suite=self._options.suite and self._options.suite.model_dump(exclude_none=True),
         )
         return self._stack.enter_context(closing(Planner(checkout, request, self._workspace)))
@@ -206,6 +214,8 @@ class _Task:
                 matches = matching.across_commits(before, after, *firsts)
                 matches = [match for match in matches if (one := match[1] or match[0]) and wants(one.values)]
             # A program's cases are its entries, which are filtered once it has been built.
-            if matches and (traits(backend).way == "programs" or self._options.wants_case(case.values)):
+            if (matches or self._options.tune) and (
+                traits(backend).way == "programs" or self._options.wants_case(case.values)
+            ):
                 found.append((case, matches))
         return found

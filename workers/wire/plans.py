@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from kernwatch.reports.backends import Backend
 from kernwatch.reports.terms import Cache, Status
-from kernwatch.workers.wire.records import Limits, Message, Name, Record, Values
+from kernwatch.workers.wire.records import Limits, Message, Name, Record, Reported, Values
 
 
 class Done(Record):
@@ -120,6 +120,27 @@ class Describe(Record):
     full: bool
     suite: dict[str, str] | None = None
     """Stands in for the `bench.py`."""
+    variants: list[str] = []
+    """The task's filter."""
+    searching: bool = False
+    """The plan lists no variants, as there may be millions."""
+
+
+class Survey(Record):
+    case: Values
+
+
+class LegalVariants(Record):
+    axes: dict[Name, list[Annotated[bool | int | float | str, Reported("Value")]]]
+    combinations: Annotated[int, Limits(ge=1, le=1 << 24)]
+    mask: str
+    """In hexadecimal, a bit for each combination of the axes, in the order of `itertools.product`."""
+
+
+class DescribeCase(Record):
+    backend: Backend
+    case: Values
+    variants: list[Values]
 
 
 class Plan(Record):

@@ -27,12 +27,12 @@ from kernwatch.workers.children.planner import layout, power
 from kernwatch.workers.children.planner.floats import storable
 from kernwatch.workers.children.planner.launches import describe_launch
 from kernwatch.workers.children.planner.problem import Problem, make_inputs, module_state, seed_global_generators
+from kernwatch.workers.children.planner.space import Space
 from kernwatch.workers.children.planner.suites import plan_suite
 from kernwatch.workers.wire import plans as m
 from kernwatch.workers.wire.channel import Failed, serve
 from kernwatch.workers.wire.records import Values
 
-MAX_COMBINATIONS = 10_000
 _KEPT_BYTES = 256 << 20  # of problems on disk, which the next device would otherwise have to compute again
 
 
@@ -52,11 +52,12 @@ class Planner:
         if isinstance(bench, Suite):
             return plan_suite(bench, self._root, self._file.parent)
         self._bench = bench
-        cases, variants = (bench._all_cases if request.full else bench._cases), bench._variants(request.full)
-        if len(cases) * len(variants) > MAX_COMBINATIONS:
-            raise ValueError(f"{len(cases)} cases of {len(variants)} variants are over the limit of {MAX_COMBINATIONS}")
+        cases = bench._all_cases if request.full else bench._cases
+        self._space = Space(bench, request.full, request.variants)
+        with self._blaming(bench._where):
+            variants = self._space.listed(cases, request.searching)
         planned = {
-            backend: [self._describe_case(backend, case, variants) for case in cases]
+            backend: [self._describe_case(backend, *pair) for pair in zip(cases, variants, strict=True)]
             for backend in request.backends
             if backend in bench._kernels
         }
@@ -69,9 +70,15 @@ class Planner:
             cache=bench._cache,
             harmless_feedback=bench._harmless_feedback,
             check=self._check_fingerprint(),
-            first_values=variants[0],
+            first_values=self._space.first,
             cases=planned,
         )
+
+    def survey(self, request: m.Survey) -> m.LegalVariants:
+        return self._space.survey(request.case)
+
+    def describe_case(self, request: m.DescribeCase) -> m.PlannedCase:
+        return self._describe_case(request.backend, request.case, request.variants)
 
     def prepare(self, request: m.Prepare) -> m.Prepared:
         case = request.subject.case
@@ -216,6 +223,8 @@ if __name__ == "__main__":
     planner = Planner(Path(sys.argv[1]))
     serve(
         planner.describe,
+        planner.survey,
+        planner.describe_case,
         planner.prepare,
         planner.check,
         planner.judge,

@@ -1,14 +1,13 @@
 """Takes each case's variants through build, verify and time, and decides what each comparison means."""
 
 from collections.abc import Generator, Iterator
-from contextlib import closing
 from functools import cached_property
 
 from kernwatch.reports.models import Gap, clip, label
 from kernwatch.workers.host.trouble import HostTrouble
 from kernwatch.workers.pipeline.kernels.candidate import KernelCandidate
 from kernwatch.workers.pipeline.kernels.rig import Rig
-from kernwatch.workers.pipeline.kernels.runners import DeviceError, Runners
+from kernwatch.workers.pipeline.kernels.runners import DeviceError
 from kernwatch.workers.pipeline.matching import Match
 from kernwatch.workers.pipeline.planning import BenchmarkError, Planner
 from kernwatch.workers.pipeline.work import Finding, Progress, Work, relate_to_baseline
@@ -16,21 +15,27 @@ from kernwatch.workers.wire import messages as m
 
 
 def measure_kernels(work: Work) -> Generator[Finding | Gap | Progress, None, None]:
-    roots = list(dict.fromkeys(planner.checkout.root for planner in (work.head, work.base) if planner))
-    with closing(Runners(work.device, work.workspace, work.cache, roots)) as runners:
-        rig = Rig(runners, work.method, work.locks, work.options.sanitize)
-        for index, (case, matches) in enumerate(work.cases):
-            yield work.starting(index)
-            try:
-                yield from CaseRun(rig, case, work).findings(matches)
-            except BenchmarkError as error:
-                yield work.gap(str(error), error=True)
-            except HostTrouble as error:
-                runners.close()
-                yield work.gap(f"{label(case.values)}: {error}", error=False).model_copy(update={"host": True})
-            except DeviceError as error:
-                yield work.gap(str(error), error=False)
-                return
+    rig = work.kept.one(Rig, lambda: Rig(work))
+    rig.method = work.method
+    rig.build_ahead(
+        (planner.checkout, variant.launches)
+        for _, matches in work.cases
+        for match in matches
+        for planner, variant in zip((work.base, work.head), match, strict=True)
+        if planner and variant
+    )
+    for index, (case, matches) in enumerate(work.cases):
+        yield work.starting(index)
+        try:
+            yield from CaseRun(rig, case, work).findings(matches)
+        except BenchmarkError as error:
+            yield work.gap(str(error), error=True)
+        except HostTrouble as error:
+            rig.restart()
+            yield work.gap(f"{label(case.values)}: {error}", error=False).model_copy(update={"host": True})
+        except DeviceError as error:
+            yield work.gap(str(error), error=False)
+            return
 
 
 class CaseRun:
@@ -97,7 +102,7 @@ class CaseRun:
         finding.identical = base.identical_to(head)  # the first launch may have shown more than the build did
         if finding.identical and base.ok and head.ok:
             twins = True
-        if base.artifacts and head.artifacts:
+        if base.artifacts and head.artifacts and not rig.method.glance:
             finding.code_diff = rig.diff(base, head)
 
         if base.ok and head.ok and (rig.method.measure_identical or not finding.identical):

@@ -1,66 +1,88 @@
 """Builds, verifies and times variants on one device, and pins each failure on the variant that caused it."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
+from kernwatch.workers.checkouts.checkout import Checkout
 from kernwatch.workers.host.child import ChildFailed
-from kernwatch.workers.host.locks import Locks
+from kernwatch.workers.pipeline.kernels.builders import BUILD_TIMEOUT_S, Builders
 from kernwatch.workers.pipeline.kernels.candidate import KernelCandidate
 from kernwatch.workers.pipeline.kernels.instructions import excused
 from kernwatch.workers.pipeline.kernels.runners import Runners
 from kernwatch.workers.pipeline.kernels.sanitizing import sanitize
 from kernwatch.workers.pipeline.kernels.source import KernelSource
-from kernwatch.workers.pipeline.timing import Method, Sampler, Timing
+from kernwatch.workers.pipeline.timing import Sampler, Timing
+from kernwatch.workers.pipeline.work import Work
 from kernwatch.workers.wire import messages as m
 from kernwatch.workers.wire.channel import Failed
 
-BUILD_TIMEOUT_S = 600
+Key = tuple[Path, str]
+"""Of a build: the checkout's root, and the recipe."""
 
 
-def _recipes(candidate: KernelCandidate) -> Iterator[tuple[tuple[Path, str], m.Recipe]]:
+def _recipes(checkout: Checkout, launches: Sequence[m.Launch]) -> Iterator[tuple[Key, m.Recipe]]:
     """Each with the key of its build, which includes an earlier launch's command, as that may make its source."""
     command = None
-    for recipe in (launch.recipe for launch in candidate.launches):
+    for recipe in (launch.recipe for launch in launches):
         command = recipe.command or command
-        yield (candidate.planner.checkout.root, f"{recipe.model_dump_json()} {command!r}"), recipe
+        yield (checkout.root, f"{recipe.model_dump_json()} {command!r}"), recipe
 
 
 class Rig:
-    def __init__(self, runners: Runners, method: Method, locks: Locks, sanitizes: bool = False) -> None:
-        self.device, self.method, self.locks = runners.device, method, locks
-        self._runners, self.sanitizes = runners, sanitizes
+    def __init__(self, work: Work) -> None:
+        """Its processes end with `work.kept`."""
+        self.device, self.method, self.locks = work.device, work.method, work.locks
+        self.sanitizes = work.options.sanitize
+        roots = list(dict.fromkeys(planner.checkout.root for planner in (work.head, work.base) if planner))
+        start = partial(Runners, work.device, cache=work.cache, checkouts=roots)
+        self._runners = work.kept.enter_context(closing(start(work.workspace)))
+        self._builders = work.kept.enter_context(closing(Builders[Key](start, work.workspace)))
         self._diffs: dict[str, str] = {}
-        self._artifacts: dict[tuple[Path, str], m.Artifact | Failed] = {}
+        self._artifacts: dict[Key, m.Artifact | Failed] = {}
 
-    def build(self, candidate: KernelCandidate) -> None:
-        if misuse := candidate.misuse_of_setup():
-            candidate.status, candidate.message = "build_failed", misuse
-            return
-        passed_over = None  # the command of a launch that was built before, whose files another may have replaced
-        for key, recipe in _recipes(candidate):
-            if key in self._artifacts:
-                passed_over = recipe.command or passed_over
-            else:
-                recipe, passed_over = recipe.model_copy(update={"command": recipe.command or passed_over}), None
-                self._artifacts[key] = self._compile(candidate, recipe)
-            artifact = self._artifacts[key]
-            if isinstance(artifact, Failed):
-                candidate.status, candidate.message, candidate.artifacts = artifact.status, str(artifact), []
-                return
-            candidate.artifacts.append(artifact)
+    def restart(self) -> None:
+        self._runners.close()
 
-    def _compile(self, candidate: KernelCandidate, recipe: m.Recipe) -> m.Artifact | Failed:
-        checkout = candidate.planner.checkout
-        request = m.Compile(
+    def build_ahead(self, wanted: Iterable[tuple[Checkout, Sequence[m.Launch]]]) -> None:
+        """Not where any has a command, which writes to the checkout that the others read."""
+        recipes = {key: (one, recipe) for one, launches in wanted for key, recipe in _recipes(one, launches)}
+        if not any(recipe.command for _, recipe in recipes.values()):
+            self._builders.begin({key: self._request(*recipes[key]) for key in recipes if key not in self._artifacts})
+
+    def _request(self, checkout: Checkout, recipe: m.Recipe) -> m.Compile:
+        return m.Compile(
             root=str(checkout.root),
             python_path=list(checkout.python_path),
             commit=checkout.commit,
             recipe=recipe,
             scratch=str(self._runners.workspace.scratch),
         )
+
+    def build(self, candidate: KernelCandidate) -> None:
+        if misuse := candidate.misuse_of_setup():
+            candidate.status, candidate.message = "build_failed", misuse
+            return
+        passed_over = None  # the command of a launch that was built before, whose files another may have replaced
+        for key, recipe in _recipes(candidate.planner.checkout, candidate.launches):
+            if key in self._artifacts:
+                passed_over = recipe.command or passed_over
+            else:
+                recipe, passed_over = recipe.model_copy(update={"command": recipe.command or passed_over}), None
+                self._artifacts[key] = self._compile(candidate, recipe, key)
+            artifact = self._artifacts[key]
+            if isinstance(artifact, Failed):
+                candidate.status, candidate.message, candidate.artifacts = artifact.status, str(artifact), []
+                return
+            candidate.artifacts.append(artifact)
+
+    def _compile(self, candidate: KernelCandidate, recipe: m.Recipe, key: Key | None = None) -> m.Artifact | Failed:
+        request = self._request(candidate.planner.checkout, recipe)
         timeout = BUILD_TIMEOUT_S + (recipe.command.timeout if recipe.command else 0)
         try:
+            if key and (built_ahead := self._builders.take(key)):
+                return built_ahead
             with self.locks.working():
                 return self._runners.main().ask(request, m.Artifact, timeout)
         except ChildFailed as error:
@@ -72,7 +94,7 @@ class Rig:
     def verify(self, candidate: KernelCandidate) -> None:
         if candidate.verified or not candidate.ok:
             return
-        keys = [key for key, _ in _recipes(candidate)]
+        keys = [key for key, _ in _recipes(candidate.planner.checkout, candidate.launches)]
         candidate.artifacts = [found for key in keys if isinstance(found := self._artifacts[key], m.Artifact)]
         timeout = self.method.first_timeout_s(self.device)
         try:
