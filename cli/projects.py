@@ -47,13 +47,14 @@ def edit_project(
     repository: Annotated[str | None, typer.Option(help="A URL or a path.")] = None,
     path: Paths = None,
     submodules_from: Submodules = None,
-    private: Annotated[
-        bool | None, typer.Option("--private/--public", help="Whether reading it needs a token.")
-    ] = None,
+    private: Annotated[bool, typer.Option("--private", help="Reading it needs a token.")] = False,
+    public: Annotated[bool, typer.Option("--public", help="Anyone may read it.")] = False,
     connection: Connection,
 ) -> None:
     """Change what is given, and leave the rest. An empty value, such as --path '', clears a setting."""
-    body: dict[str, object] = {} if private is None else {"public": not private}
+    if private and public:
+        refuse("choose one of --private and --public")
+    body: dict[str, object] = {"public": public} if private or public else {}
     if repository is not None:
         body["repository"] = _address(repository) if repository else None
     lists = {"paths": path, "submodules_from": submodules_from}
