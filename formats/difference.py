@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
@@ -27,15 +26,27 @@ class Run:
     skipped: dict[str, Skipped]
     notes: list[str]
 
+    def side(self, key: Hashable, name: str) -> Entry | Skipped | None:
+        """A repetition in error spoils the others. A row without a value does not."""
+        skipped = self.skipped.get(name)
+        return skipped if skipped and skipped.in_error else self.entries.get(key) or skipped
+
 
 def read_run(path: Path, name: str, format_name: str | None, options: ImportOptions) -> Run:
     """Without a format, it is the one that can read the file."""
     options = options.model_copy(update={"commit": "unknown"})
     if format_name:
         return _read(path, name, format_name, options)
+    reasons = {}
     for candidate in FORMATS:
-        with suppress(BadFile):
+        try:
             return _read(path, name, candidate, options)
+        except BadFile as error:
+            reasons[candidate] = str(error)
+    if name.lower().endswith((".csv", ".tsv")):
+        raise BadFile(reasons["csv"])
+    if reasons["google-benchmark"] == reasons["bencher"]:  # it is not JSON at all
+        raise BadFile(f"{reasons['bencher']}. If it is no JSON file, give --format")
     raise BadFile(f"it cannot be read as {', '.join(FORMATS)}; give --format to be told why")
 
 
@@ -68,16 +79,18 @@ def compare_runs(old: Run, new: Run, threshold: float) -> Report:
     results, told = [], set()
     for key, entry in (new.entries | {key: one for key, one in old.entries.items() if key not in new.entries}).items():
         told.add(name := f"{entry.benchmark} {label(entry.case)}".strip())
-        sides = (run.skipped.get(name) or run.entries.get(key) for run in (old, new))
+        sides = (run.side(key, name) for run in (old, new))
         results.append(_result(entry, *sides, threshold=threshold))
     for name in (name for name in new.skipped | old.skipped if name not in told):
-        results.append(_result(Entry("", name, 0, TIME), old.skipped.get(name), new.skipped.get(name), threshold))
+        results.append(
+            _result(Entry("", name, 0, TIME, metric="time"), old.skipped.get(name), new.skipped.get(name), threshold)
+        )
     return Report(
         base=Commit(sha=None, subject=clip(old.name)),
         head=Commit(sha=None, subject=clip(new.name)),
         results=results,
         paired=False,
-        notes=[UNPAIRED, *map(clip, old.notes + new.notes)],
+        notes=[UNPAIRED, *map(clip, dict.fromkeys(old.notes + new.notes))],
     )
 
 

@@ -28,8 +28,9 @@ def without_colours(text: str) -> str:
 
 
 def find_figures(text: str, pattern: str) -> Iterator[Figure]:
-    """`^` and `$` match at each line. Colours are taken out first, and a name that comes again gets a number."""
-    text = without_colours(text).removeprefix("\ufeff").replace("\r\n", "\n")
+    """`^` and `$` match at each line. Colours and trailing spaces go first, and a repeated name gets a number."""
+    text = without_colours(text).removeprefix("\ufeff")
+    text = "\n".join(line.rstrip() for line in text.splitlines())
     namesakes = Namesakes()
     for match in re.finditer(pattern, text, re.MULTILINE):
         name, value, written = ((match[group] or "").strip() for group in ("name", "value", "unit"))

@@ -12,6 +12,8 @@ cpu)
     part run --backend c --noisy --equal 8 --changed 1
     part run --backend c --noisy --equal 8 --changed 1
     part run --backend c --noisy --equal 1 --changed 1 --peers
+    python3 -m benchmarks.calibration.programs --out "$out/programs.jsonl" --noisy --peer changed equal changed equal
+    python3 -m benchmarks.calibration.programs --out "$out/programs.jsonl" --noisy $(yes equal | head -11)
     for backend in opencl vulkan; do
         part tune --backend $backend
         part run --backend $backend --equal 0 --changed 1

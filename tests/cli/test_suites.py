@@ -85,9 +85,9 @@ def test_two_result_files_get_an_answer_that_says_it_is_unpaired(tmp_path):
 
 
 def test_a_rate_that_falls_is_slower_and_a_bad_file_is_named(tmp_path):
-    table = "benchmark,value,unit\ncopy,{},GB/s\n"
+    table = "benchmark,value,unit\ncopy,n/a,GB/s\ncopy,{},GB/s\n"
     write_files(tmp_path, {"old.csv": table.format(10), "new.csv": table.format(5), "bad.json": '{"benchmarks": ['})
     done = kernwatch(tmp_path, "diff", "old.csv", "new.csv", "--json")
     assert rows(done, "verdict", "change") == [("slower", pytest.approx(1))]
-    refused = kernwatch(tmp_path, "diff", "bad.json", "new.csv", "--format", "nvbench")
+    refused = kernwatch(tmp_path, "diff", "bad.json", "new.csv")
     assert refused.returncode == 2 and "bad.json: line 1" in refused.stderr

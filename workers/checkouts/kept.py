@@ -139,7 +139,7 @@ class KeptFolder:
             for name in removed:
                 (self._root / name).unlink(missing_ok=True)
                 del record.files[name]
-            self._copy(added | edited, record)
+            self._copy(added | edited, record, shutil.copy)
         except OSError:  # a file has become a folder, or the reverse
             return False
         try:
@@ -154,12 +154,13 @@ class KeptFolder:
             self._keep(record)
         return proven
 
-    def _copy(self, names: Iterable[str], record: _Record) -> None:
+    def _copy(self, names: Iterable[str], record: _Record, copy_file: Callable[..., object] = shutil.copy2) -> None:
+        """By default with their dates, by which make knows that a generated file among them is out of date."""
         for name in names:
             source, copy = self._checkout / name, self._root / name
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.unlink(missing_ok=True)
-            shutil.copy(source, copy, follow_symlinks=False)
+            copy_file(source, copy, follow_symlinks=False)
             if staleness.is_compiled(copy):  # so that make builds it again, if it knows how
                 os.utime(copy, ns=(_LONG_AGO_NS, _LONG_AGO_NS))
             record.files[name] = _Copy(digest=self._digests[name], stamp=_stamp(copy))

@@ -1,5 +1,6 @@
 """A kept folder builds only what changed, and never gives an old program. Real make, CMake and ninja."""
 
+import os
 import subprocess
 
 import pytest
@@ -88,6 +89,18 @@ def test_what_a_failed_or_interrupted_build_leaves_is_not_trusted(tmp_path):
         KeptFolder(side.root, side.checkout, source_files(side.checkout, ".")).build(interrupted, "", None)
     assert side.build({}) == (True, 31)
     assert side.build({}, setting="another compiler") == (True, 31)
+
+
+def test_a_generated_file_that_is_out_of_date_is_made_again(tmp_path):
+    write_files(tmp_path / "checkout", {"sub/value.h": "#define VALUE 5\n"})
+    os.utime(tmp_path / "checkout/sub/value.h", (1e9, 1e9))
+    files = {name.replace("sub/value.h", "a.in"): text for name, text in SOURCES.items()}
+    write_files(
+        tmp_path / "checkout", files | {"Makefile": CARELESS + "main.o: sub/value.h\nsub/value.h: a.in\n\tcp $< $@"}
+    )
+    kept = KeptFolder(tmp_path / "head", tmp_path / "checkout", sorted(source_files(tmp_path / "checkout", ".")))
+    kept.build(lambda: subprocess.run("make", cwd=tmp_path / "head", check=True, capture_output=True), "", None)
+    assert subprocess.call(tmp_path / "head/program") == 11
 
 
 def test_the_users_own_build_is_neither_used_nor_touched(tmp_path):

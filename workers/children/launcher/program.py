@@ -130,7 +130,7 @@ class Program:
             return
         name, build = os.path.relpath(self._path, self._folder), self._suite.build
         if not self._path.exists():
-            why = "the build did not make it" if build else "ignored files are not copied, so give a build command"
+            why = "the build did not make it" if build else "give a build command that makes it"
             raise Failed("build_failed", f"{name} does not exist; {why}")
         if build and not self._path.parent.resolve().is_relative_to(self._root):
             raise Failed("build_failed", f"a link leads {name} out of the commit's folder, to one place for both sides")

@@ -1,11 +1,12 @@
 """Turns the `Kernel` objects of a `bench.py` into plain data."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from kernwatch.kernels import Buffer, Image, Kernel, Local, Sampler, Scratch, Uniform
+from kernwatch.kernels import Buffer, Build, Image, Kernel, Local, Sampler, Scratch, Uniform
 from kernwatch.kernels._kernel import Array, StrPath, Struct
 from kernwatch.reports.backends import Backend
 from kernwatch.workers.backends import traits
@@ -95,22 +96,25 @@ def _require_fit(kernel: Kernel, backend: Backend) -> None:
         raise ValueError(f"{backend} compiles with its driver; to use another compiler, give a build command")
 
 
-def describe_launch(kernel: Kernel, backend: Backend, root: Path, folder: Path) -> Launch:
-    def from_root(path: StrPath) -> str:
-        full = Path(os.path.normpath(folder / path))
-        return str(full.relative_to(root) if full.is_relative_to(root) else full)
+def _from_root(root: Path, folder: Path, path: StrPath) -> str:
+    full = Path(os.path.normpath(folder / path))
+    return str(full.relative_to(root) if full.is_relative_to(root) else full)
 
+
+def describe_build(build: Build, root: Path, folder: Path) -> Command:
+    return Command(
+        argv=["sh", "-c", build.command] if isinstance(build.command, str) else list(map(str, build.command)),
+        folder=_from_root(root, folder, "."),
+        inputs=[_from_root(root, folder, path) for path in build.inputs],
+        timeout=build.timeout,
+    )
+
+
+def describe_launch(kernel: Kernel, backend: Backend, root: Path, folder: Path) -> Launch:
+    from_root = partial(_from_root, root, folder)
     _require_fit(kernel, backend)
     in_groups = "groups" in traits(backend).takes
     compiler = None if kernel.compiler is None else os.fspath(kernel.compiler)
-    command = None
-    if build := kernel.build:
-        command = Command(
-            argv=["sh", "-c", build.command] if isinstance(build.command, str) else list(map(str, build.command)),
-            folder=from_root("."),
-            inputs=list(map(from_root, build.inputs)),
-            timeout=build.timeout,
-        )
     recipe = Recipe(
         source=from_root(kernel.source),
         entry=kernel.entry,
@@ -122,7 +126,7 @@ def describe_launch(kernel: Kernel, backend: Backend, root: Path, folder: Path) 
         constants={str(key): _scalar(value) for key, value in kernel.constants.items()},
         group_size=list(map(int, kernel.group_size)) if in_groups and kernel.group_size else None,
         subgroup_size=int(kernel.subgroup_size) if kernel.subgroup_size else None,
-        command=command,
+        command=kernel.build and describe_build(kernel.build, root, folder),
     )
     groups = list(map(int, kernel.work_items or kernel.groups)) if in_groups else [1]
     fills = [arg.name for arg in kernel.args if kernel.setup and isinstance(arg, Scratch)]

@@ -3,18 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from kernwatch.kernels._kernel import Build, StrPath
+from kernwatch.kernels._kernel import StrPath
 from kernwatch.kernels._suite import Suite
-from kernwatch.workers.wire.plans import Command, Plan, PlannedCase, PlannedSuite, PlannedVariant
+from kernwatch.workers.children.planner.launches import describe_build
+from kernwatch.workers.wire.plans import Plan, PlannedCase, PlannedSuite, PlannedVariant
 
 
 def _command(command: str | Sequence[StrPath]) -> str | list[str]:
     return command if isinstance(command, str) else list(map(str, command))
-
-
-def describe_build(build: Build, root: Path, folder: Path) -> Command:
-    argv = ["sh", "-c", build.command] if isinstance(build.command, str) else list(map(str, build.command))
-    return Command(argv=argv, folder=str(folder.relative_to(root)), inputs=[], timeout=build.timeout)
 
 
 def plan_suite(suite: Suite, root: Path, folder: Path) -> Plan:
