@@ -155,8 +155,9 @@ class Buffers:
         self._accepted.clear()
         for name, contents in unseen.buffers.items():
             image = self._upload(self._starting(index, name, POISONS[0], contents).whole())
-            self._driver.copy(self._copies[0][self._slots[index][name]], image)
-            self._driver.equal(image, image)  # which waits for the copy, so that its source can go
+            memory = self._copies[0][self._slots[index][name]]
+            self._driver.copy(memory, image)
+            self._driver.equal(memory, image)  # which waits for the copy, so that its source can go
             del image
         program.set_up()
         program.run(1)

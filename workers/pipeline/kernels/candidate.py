@@ -41,7 +41,7 @@ class KernelCandidate(Candidate):
 
     def misuse_of_setup(self) -> str | None:
         """Untimed code that could write the answer would leave the timed code nothing to do."""
-        if all(launch.setup for launch in self.launches):
+        if self.launches and all(launch.setup for launch in self.launches):
             return "all its launches have setup=True, so there is nothing to time"
         for arg in (arg for launch in self.launches if launch.setup for arg in launch.args):
             if isinstance(arg, m.Pointer) and self.prepared.buffers[arg.buffer].role in ("output", "in_place"):
