@@ -79,7 +79,7 @@ def _gap(moves: Floats) -> tuple[float, float, float] | None:
 def _decode(values: Floats, gap: float, noise: float, rate: float) -> tuple[NDArray[np.bool_], Floats]:
     """Viterbi's likeliest path: for each point whether it is at the upper level, and where the lower one is."""
     cell = gap / RESOLUTION
-    grid: Floats = np.unique(np.round(np.concatenate([values, values - gap]) / cell)) * cell
+    grid = np.asarray(np.unique(np.round(np.concatenate([values, values - gap]) / cell)) * cell, np.float64)
     expected = np.stack([grid, grid + gap])
     misfit = np.minimum(((values[:, None, None] - expected) / noise) ** 2 / 2, SPIKE_COST)
     hop_cost = np.log((1 - rate) / rate)

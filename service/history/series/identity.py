@@ -17,7 +17,7 @@ from kernwatch.service.store.database import insert
 from kernwatch.service.store.tables import now
 
 MAX_SERIES = 200_000
-_A_TIME = {"metric": "time", "unit": "ns", "higher_is_better": False}
+_A_TIME: dict[str, Any] = {"metric": "time", "unit": "ns", "higher_is_better": False}
 
 
 class Renames(NamedTuple):
