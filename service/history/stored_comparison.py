@@ -47,11 +47,12 @@ def stored_results(
     branch = find_branch(session, head.project_id, None)
     noise = select(SeriesHead.noise).where(SeriesHead.branch_id == branch.id, SeriesHead.series_id == Series.id)
     rows = select(Series.id, noise.scalar_subquery().label("noise"), *IDENTITY_COLUMNS).where(*mine).order_by(Series.id)
+    fields = tuple(Identity.model_fields)  # Several times quicker than `Identity.of`, which looks each one up by name.
     shared = [
-        (series, row.noise, before[row.id], after[row.id])
-        for row in session.connection().execute(rows).all()
-        if row.id in before and row.id in after
-        for series in [Identity.of(row)]
+        (series, scatter, before[id], after[id])
+        for id, scatter, *values in session.connection().execute(rows).all()
+        if id in before and id in after
+        for series in [Identity.model_validate(dict(zip(fields, values, strict=True)))]
         if not (covered and result_key(series) in covered)
     ]
     z = NormalDist().inv_cdf(1 - FALSE_ALARMS / 2 / max(len(shared), 1))
