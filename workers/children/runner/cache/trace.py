@@ -75,12 +75,15 @@ def watching(scratch: Path) -> Iterator[Trace]:
             return
         try:
             trace.began_ns = _wait_for(tracer, log)
+            # It may complain of a thread that it met in the middle of a call. Only what it says from here on counts.
+            said_before = os.fstat(complaints.fileno()).st_size
+            os.access(_BEGIN, os.F_OK)
             yield trace
             os.access(_END, os.F_OK)
         finally:
             tracer.send_signal(signal.SIGINT)
             tracer.wait()
-        complaints.seek(0)
+        complaints.seek(said_before)
         if all(map(_HARMLESS.search, complaints)):
             with suppress(Unknown):
                 trace.uses = list(read_log(log.read_text(errors="replace"), str(os.getpid()), folder))
@@ -96,7 +99,6 @@ def _wait_for(tracer: subprocess.Popen[bytes], log: Path) -> int:
         if log.stat().st_size and time.clock_gettime_ns(_CLOCK_REALTIME_COARSE) > now:
             break
         time.sleep(0.001)
-    os.access(_BEGIN, os.F_OK)
     return now + 1
 
 
