@@ -33,7 +33,7 @@ _NARROW = {
 
 def float_type(dtype: np.dtype[Any]) -> FloatType | None:
     """A float32 that stands in for a narrower type names that in its metadata."""
-    if narrow := _NARROW.get((dtype.metadata or {}).get("narrow", dtype.name)):
+    if narrow := _NARROW.get(dtype.metadata.get("narrow", dtype.name) if dtype.metadata else dtype.name):
         return narrow
     if dtype.kind not in "fc":
         return None
