@@ -127,8 +127,8 @@ def load(bundle: Bundle, folder: Path, scratch: Path, checked: bool = False) -> 
 
     checked: under ASan, which refuses DEEPBIND, and reads the files to name a line.
     """
-    for path in bundle.system:
-        ctypes.CDLL(path)  # never unloaded: a library such as libgomp leaves threads running in its code
+    for name in bundle.system:
+        ctypes.CDLL(name)  # never unloaded: a library such as libgomp leaves threads running in its code
     contents = {library.file: bytearray((folder / library.file).read_bytes()) for library in bundle.libraries}
 
     # A name is overwritten in place, so it can be no longer than the shortest spelling that it replaces.
