@@ -62,7 +62,7 @@ def find() -> dict[Device, Any]:
         platforms = cl.get_platforms()
     except cl.Error as error:
         raise Unavailable(f"no OpenCL driver is installed ({error})") from None
-    found = {}
+    found: dict[Device, Any] = {}
     for platform in platforms:
         devices = []
         with suppress(cl.Error):  # one broken driver must not hide the others
