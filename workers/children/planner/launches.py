@@ -40,7 +40,8 @@ def _laid_out(field: Buffer | Scratch | Struct | np.generic | Array) -> tuple[by
         return bytes(8), 8, {0: field.name}
     if not isinstance(field, Struct):
         return field.tobytes(), field.dtype.alignment, {}
-    data, alignment, pointers = b"", field.align, {}
+    data, alignment = b"", field.align
+    pointers: dict[int, str] = {}
     for part, own_alignment, own_pointers in map(_laid_out, field.fields):
         data += bytes(-len(data) % own_alignment)
         pointers |= {len(data) + offset: name for offset, name in own_pointers.items()}
