@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from kernwatch.reports.markup import code, code_block, table_row
 from kernwatch.reports.models import UNVERIFIED, Commit, Gap, Report, Result, Status, Winner, label
 from kernwatch.reports.outcome import by_importance, exit_code, headline, is_fixed
+from kernwatch.reports.reasons import as_markdown
 from kernwatch.reports.units import format_bytes, format_change, format_interval, format_time
 from kernwatch.reports.winners import findings
 
@@ -124,7 +125,10 @@ def _sections(report: Report) -> list[_Section]:
         return _Section(title, lines, ("Kernel", "Device", *columns), folded)
 
     def changes(title: str, kind: str, folded: bool = False) -> _Section:
-        return table(title, kinds[kind], (*sides, "Change", "95% interval"), _change, folded)
+        columns = (*sides, "Change", "95% interval")
+        if any(result.why for result in kinds[kind]):
+            return table(title, kinds[kind], (*columns, "Why"), lambda row: [*_change(row), _why(row)], folded)
+        return table(title, kinds[kind], columns, _change, folded)
 
     def times(title: str, kind: str) -> _Section:
         return table(title, kinds[kind], ("Time", "GB/s", "GFLOP/s"), _speed, False)
@@ -184,6 +188,10 @@ def _change(result: Result) -> list[str]:
     change = format_change(result.change)
     flagged = result.verdict in ("slower", "faster")
     return [*_sides(result), f"**{change}**" if flagged else change, format_interval(result.interval)]
+
+
+def _why(result: Result) -> str:
+    return as_markdown(result.why[0].text) if result.why else "–"
 
 
 def _speed(result: Result) -> list[str]:

@@ -21,6 +21,7 @@ MAX_NAME = 200
 MAX_DIFF = 20_000
 MAX_SAMPLES = 10_000
 MAX_IMPROVEMENTS = 64
+MAX_REASONS = 10
 
 
 def _storable(text: str) -> str:
@@ -121,6 +122,26 @@ class CallProfile(Model):
     """The longest first."""
     autotuned: Annotated[dict[Name, Message], Field(max_length=32)] = {}
     """What Triton's autotuner chose, by kernel."""
+
+
+class Reason(Model):
+    """One measured difference that may account for a change."""
+
+    text: Message
+    """A sentence, with names from the measured code between backticks."""
+    kind: Name = ""
+    """Such as `vectorisation` or `occupancy`. `unknown` says that nothing accounts for the change, and `unavailable`
+    which evidence could not be had."""
+    function: Name | None = None
+
+
+class LoopListing(Model):
+    """The generated code of the loop that a change is put down to."""
+
+    function: Name
+    text: Message
+    marked: Annotated[list[Count], Field(max_length=256)] = []
+    """The lines, from 0, whose operation the other side's loop lacks."""
 
 
 class Conditions(Model):
@@ -225,6 +246,10 @@ class Result(Model):
     base_call: CallProfile | None = None
     code_diff: CodeDiff | None = None
     """A unified diff of the generated code, from base to head, where the toolchain gives text."""
+    why: Annotated[list[Reason], Field(max_length=MAX_REASONS)] = []
+    """Of a `slower` or `faster` result. The first accounts for the most time."""
+    hot_loop: LoopListing | None = None
+    base_hot_loop: LoopListing | None = None
 
     gb_per_s: float | None = None
     gflop_per_s: float | None = None

@@ -73,7 +73,12 @@ def _columns_that_fit(rows: list[dict[str, str]], width: int) -> list[str]:
     return list(widths)
 
 
-def _remarks(result: Result) -> Iterator[str]:
+def _remarks(result: Result, all_reasons: bool) -> Iterator[str]:
+    for position, reason in enumerate(result.why):
+        if reason.kind == "unavailable":
+            yield reason.text
+        elif all_reasons or not position:
+            yield f"{'also' if position else 'why'}: {reason.text}"
     if result.message:
         yield result.message
     if result.base_message and result.base_message != result.message:
@@ -98,7 +103,7 @@ def _entry(report: Report, result: Result) -> str:
     return " ".join(filter(None, [result.benchmark, label(result.case), label(result.variant), result.backend]))
 
 
-def _section(report: Report, results: list[Result], width: int) -> Iterator[RenderableType]:
+def _section(report: Report, results: list[Result], width: int, all_reasons: bool) -> Iterator[RenderableType]:
     first, variants = results[0], report.base is None
     cold = ", cold cache" * (first.cache == "cold")
     if report.paired:
@@ -122,7 +127,7 @@ def _section(report: Report, results: list[Result], width: int) -> Iterator[Rend
         case = result.case
         title = plain(place) if entries else Padding(plain(_variant(report, result)), (0, 0, 0, 2))
         table.add_row(title, _verdict(report, result), *(row[column] for column in names))
-        for remark in _remarks(result):
+        for remark in _remarks(result, all_reasons):
             remarks.setdefault(remark, []).append(place)
     yield table
     for remark, places in remarks.items():
@@ -174,7 +179,7 @@ def render(report: Report, width: int = 120, diffs: bool = False) -> RenderableT
         return *benchmark, result.device, result.cache
 
     for _, results in groupby(sorted(report.results, key=section), section):
-        parts += _section(report, list(results), width)
+        parts += _section(report, list(results), width, all_reasons=diffs)
     parts += _winners(report)
     if diffs:
         parts += _diffs(report.results)

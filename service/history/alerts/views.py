@@ -11,7 +11,7 @@ from fastapi import Query
 from sqlalchemy import Select, select, tuple_
 from sqlalchemy.orm import Session, aliased
 
-from kernwatch.reports.models import Name, Result
+from kernwatch.reports.models import Name, Reason, Result
 from kernwatch.reports.units import format_change
 from kernwatch.service.errors import InvalidError, NotFoundError
 from kernwatch.service.history.bodies import Id
@@ -22,6 +22,7 @@ from kernwatch.service.history.tables import (
     Alert,
     AlertKind,
     AlertState,
+    Bisection,
     Branch,
     Direction,
     Failure,
@@ -74,6 +75,8 @@ class AlertView(IncidentView):
     before: float | None
     after: float | None
     """With `before`, the levels of an `unpaired` step. From a level of zero, `change` is only a sign: ±1."""
+    why: list[Reason] = []
+    """From the comparison that raised it, or else from the one that ended its bisection."""
 
     @property
     def is_ratio(self) -> bool:
@@ -186,6 +189,10 @@ def _shared_fields(session: Session, rows: Sequence[Alert | Failure]) -> list[di
 def alert_views(session: Session, alerts: Sequence[Alert]) -> list[AlertView]:
     # An alert that is one comparison's whole change shows that comparison's own interval, which may be lopsided.
     whole = _results(session, Alert, alerts, MeasurementRow.shift == Alert.shift)
+    found = select(Bisection.id, Bisection.series_id, Bisection.steps).where(
+        Bisection.id.in_({alert.bisection_id for alert in alerts}), Bisection.state == "found"
+    )
+    bisected = {(id, series): steps[-1].get("why", []) for id, series, steps in session.execute(found) if steps}
     return [
         AlertView(
             **fields,
@@ -197,6 +204,8 @@ def alert_views(session: Session, alerts: Sequence[Alert]) -> list[AlertView]:
             bisection_id=alert.bisection_id,
             before=alert.before,
             after=alert.after,
+            why=(whole[alert.id].why if alert.id in whole else [])
+            or bisected.get((alert.bisection_id or 0, alert.series_id), []),
         )
         for alert, fields in zip(alerts, _shared_fields(session, alerts), strict=True)
     ]

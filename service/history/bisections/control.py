@@ -4,10 +4,11 @@ import math
 from contextlib import suppress
 from datetime import datetime
 
+from pydantic import computed_field
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from kernwatch.reports.models import Model
+from kernwatch.reports.models import Model, Reason
 from kernwatch.service.calls.durable import defer
 from kernwatch.service.context import Service
 from kernwatch.service.errors import InvalidError, NotFoundError
@@ -44,6 +45,12 @@ class BisectionView(Model, from_attributes=True):
     steps: list[BisectionStep]
     created_at: datetime
     ended_at: datetime | None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def why(self) -> list[Reason]:
+        """Of the commit that it found, against its parent."""
+        return self.steps[-1].why if self.state == "found" and self.steps else []
 
 
 def find_bisection(session: Session, project_id: int, bisection_id: int) -> Bisection:

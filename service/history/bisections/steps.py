@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from kernwatch.reports.models import FAILURES, Model, Result, Status, Verdict
+from kernwatch.reports.models import FAILURES, Model, Reason, Result, Status, Verdict
 from kernwatch.service.calls.durable import defer, durable
 from kernwatch.service.context import Service
 from kernwatch.service.errors import InvalidError, RepositoryError, TooLargeError
@@ -59,6 +59,7 @@ class BisectionStep(Model):
     change: float | None = None
     job_failed: bool = False
     status: Status | None = None
+    why: list[Reason] = []
 
 
 def line_between(service: Service, project: Project, good: str, bad: str) -> list[str]:
@@ -162,7 +163,7 @@ def _judged(bisection: Bisection, steps: list[BisectionStep], job: Job, result: 
         outcome = "skipped"
     else:
         outcome = judge_failure(result, steps[0].status)
-    seen = {"verdict": result.verdict, "change": result.change, "status": result.status} if result else {}
+    seen = {name: getattr(result, name) for name in ("verdict", "change", "status", "why")} if result else {}
     job_failed = result is None and job.state == "failed" and bool(job.sources["benchmarks"])
     return step.model_copy(update={"outcome": outcome, "job_failed": job_failed, **seen})
 
