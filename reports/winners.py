@@ -66,7 +66,7 @@ def c_header(winners: Sequence[Winner]) -> str:
     telling = [len(set(column)) > 1 for column in zip(*sections, strict=True)]
     lines, taken = ["/* The best variants that `kernwatch tune` found. */", "#pragma once"], set()
     for where, variant in sections.items():
-        title = re.sub(r"[^\w =,.:()+-]", " ", f"{where[0]} on {where[1]}: {where[2]}, {where[3] or 'all cases'}")
+        title = re.sub(r"[^\w =,.:()@+-]", " ", f"{where[0]} on {where[1]}: {where[2]}, {where[3] or 'all cases'}")
         lines += ["", f"/* {title} */"]
         prefix = [part for part, tells in zip(where, telling, strict=True) if tells]
         for axis, value in variant.items():

@@ -16,7 +16,7 @@ from kernwatch.service.errors import NotFoundError
 from kernwatch.service.store.tables import Attempt, Job, Task, Worker
 
 
-def lock_rows(session: Session, table: type[Worker | Task | Job], *where: ColumnElement[bool]) -> Sequence[int | str]:
+def lock_rows(session: Session, table: type[Worker | Task | Job], *where: ColumnElement[bool]) -> Sequence[object]:
     return session.scalars(select(table.id).where(*where).order_by(table.id).with_for_update(key_share=True)).all()
 
 

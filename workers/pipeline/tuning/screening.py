@@ -98,12 +98,9 @@ class Screening:
 
     def _times(self, places: list[int]) -> dict[int, float | None]:
         """Each is paired with a reference, so that a machine's drift does not pass for a difference."""
-        times, reference = self.search.times, self._reference
-        best = next(iter(self.search.leaders(1)), None)
-        if best is not None and (reference is None or times[reference] > _NEW_REFERENCE * times[best]):
-            reference = best
-        hopeless = _HOPELESS * (1 if best is None or reference is None else times[best] / times[reference])
-        reference = self._reference = places[0] if reference is None else reference
+        times = self.search.times
+        reference = self._reference = next(one for one in (self._renewed_reference(), places[0]) if one is not None)
+        hopeless = _HOPELESS * (min(times.values()) / times[reference] if reference in times else 1)
         method = replace(self._trials.work.method, glance=Glance(_BLOCKS, hopeless))
         found = self._trials.against_first([reference, *places], method)
 
@@ -114,6 +111,18 @@ class Screening:
         anchor = times.get(reference) or alone[reference]
         paired = {place: anchor * relative for place, finding in found.items() if (relative := ratio(finding))}
         return {place: paired.get(place) or alone.get(place) for place in places}
+
+    def _renewed_reference(self) -> int | None:
+        """A leader is timed again before it takes over, or every later time would inherit its luck."""
+        times, old = self.search.times, self._reference
+        best = next(iter(self.search.leaders(1)), None)
+        if old is None or best is None or times[old] <= _NEW_REFERENCE * times[best]:
+            return best if old is None else old
+        method = replace(self._trials.work.method, glance=Glance(2 * _BLOCKS, math.inf))
+        again = self._trials.against_first([old, best], method).get(best)
+        relative = again and ratio(again)
+        self._record(best, again and (times[old] * relative if relative else times[best]))
+        return old if times[best] > times[old] and old not in self._trials.failures else best if again else None
 
     def _record(self, place: int, time_ns: float | None) -> None:
         self.search.tell(place, time_ns)
