@@ -79,8 +79,7 @@ def compare_runs(old: Run, new: Run, threshold: float) -> Report:
     results, told = [], set()
     for key, entry in (new.entries | {key: one for key, one in old.entries.items() if key not in new.entries}).items():
         told.add(name := f"{entry.benchmark} {label(entry.case)}".strip())
-        sides = (run.side(key, name) for run in (old, new))
-        results.append(_result(entry, *sides, threshold=threshold))
+        results.append(_result(entry, old.side(key, name), new.side(key, name), threshold))
     for name in (name for name in new.skipped | old.skipped if name not in told):
         results.append(
             _result(Entry("", name, 0, TIME, metric="time"), old.skipped.get(name), new.skipped.get(name), threshold)
@@ -133,4 +132,5 @@ def _comparison(base: Entry, head: Entry, threshold: float) -> dict[str, Any]:
     if min(*base.samples, *head.samples) <= 0:  # no ratio can be taken
         return {"verdict": "same" if base.value == head.value else "inconclusive"}
     power = -1 if head.higher_is_better else 1
-    return judge(*([sample**power for sample in side.samples] for side in (base, head)), threshold=threshold)._asdict()
+    old, new = ([sample**power for sample in side.samples] for side in (base, head))
+    return judge(old, new, threshold)._asdict()

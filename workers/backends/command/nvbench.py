@@ -117,7 +117,8 @@ class NVBench(Harness):
     def _regroup(self, benchmarks: list[str]) -> None:
         """Each state ran as a benchmark of its own, which the parser would take for different ones of one name."""
         with suppress(OSError, BadFile, LookupError, TypeError, ValueError):  # the parser says what is wrong
-            document, states = load(self.results), defaultdict(list)
+            document = load(self.results)
+            states: dict[str, list[object]] = defaultdict(list)
             for name, one in zip(benchmarks, document["benchmarks"], strict=True):
                 states[name] += one["states"] or []
             document["benchmarks"] = [{"name": name, "states": found} for name, found in states.items()]

@@ -98,8 +98,8 @@ class Commands:
                 watcher.join()
                 self._clear_up()
             ran = Ran(code, _text(out), _text(err), seconds, _waits() - waits)
-            if error := next(iter(broken), None) or _too_long(_size(out) + _size(err), limits):
-                raise Failed(error.status, str(ran.failure(str(error))))
+            if breach := next(iter(broken), None) or _too_long(_size(out) + _size(err), limits):
+                raise Failed(breach.status, str(ran.failure(str(breach))))
         return ran
 
     def _watch(self, files: Sequence[IO[bytes]], limits: Limits, over: threading.Event, broken: list[Failed]) -> None:

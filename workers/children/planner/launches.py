@@ -127,7 +127,7 @@ def describe_launch(kernel: Kernel, backend: Backend, root: Path, folder: Path) 
         constants={str(key): _scalar(value) for key, value in kernel.constants.items()},
         group_size=list(map(int, kernel.group_size)) if in_groups and kernel.group_size else None,
         subgroup_size=int(kernel.subgroup_size) if kernel.subgroup_size else None,
-        command=kernel.build and describe_build(kernel.build, root, folder),
+        command=describe_build(kernel.build, root, folder) if kernel.build else None,
     )
     groups = list(map(int, kernel.work_items or kernel.groups)) if in_groups else [1]
     fills = [arg.name for arg in kernel.args if kernel.setup and isinstance(arg, Scratch)]

@@ -29,8 +29,8 @@ def plan_suite(suite: Suite, root: Path, folder: Path) -> Plan:
             command=_command(suite.command),
             format=suite.format,
             pattern=suite.pattern,
-            build=suite.build and describe_build(suite.build, root, folder),
-            check=(suite.check and _command(suite.check)) or None,
+            build=describe_build(suite.build, root, folder) if suite.build else None,
+            check=_command(suite.check) if suite.check else None,
             device=suite.device or ("gpu" if nvbench else None),
         ),
     )

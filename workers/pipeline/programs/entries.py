@@ -36,7 +36,7 @@ def measure_programs(work: Work) -> Generator[Finding | Gap | Progress, None, No
         yield _left_out(work, "device", [str(suite.device).upper()])
         return
     with kept_folder(work.cache, f"{last.checkout.name} {last.folder}") as kept:
-        compiler_cache = work.workspace.sandbox and own_folder(work.cache.resolve() / "ccache")
+        compiler_cache = own_folder(work.cache.resolve() / "ccache") if work.workspace.sandbox else None
         writable = [kept, *filter(None, [compiler_cache]), *(planner.checkout.root for planner in sides.values())]
         with closing(Launcher(work.workspace, writable, work.device.kind == "gpu")) as launcher:
             programs = {
@@ -101,7 +101,7 @@ def _measure(base: Program | None, head: Program | None, work: Work) -> Iterator
     names = list(dict.fromkeys(name for program in working or programs for name in program.listed))
     if not names and not working:
         names = [""]  # one result for the whole program
-    pairs = {name: (base and base.entry(name), head and head.entry(name)) for name in names}
+    pairs = {name: (base.entry(name) if base else None, head.entry(name) if head else None) for name in names}
 
     namesakes = [Counter(_NAMESAKE.sub("", name) for name in program.listed) for program in programs]
     timings: dict[Entries, Timing] = {}

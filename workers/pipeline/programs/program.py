@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -27,7 +28,7 @@ class Launcher:
 
     def __init__(self, workspace: Workspace, writable: Sequence[Path], gpu: bool) -> None:
         self.workspace = workspace
-        self._start = lambda: Child("kernwatch.workers.children.launcher", workspace, writable, gpu=gpu)
+        self._start = partial(Child, "kernwatch.workers.children.launcher", workspace, writable, gpu=gpu)
         self._child = self._start()
 
     def ask(self, request: Model, answer: type[Answer], timeout: float = _READING_S) -> Answer:
