@@ -28,16 +28,29 @@ def _program(backends: list[Backend]) -> dict[str, str]:
     return {"bench.py": (STARTER / "suite.py").read_text(), "sums.c": (STARTER / "sums.c").read_text()}
 
 
+def _call(backends: list[Backend], triton: bool) -> dict[str, str]:
+    if backends != ["python"]:
+        refuse("the starters of Python calls have an operation of their own, so --backend python goes with no other")
+    folder = STARTER / ("triton_call" if triton else "numpy_call")
+    return {name: (folder / name).read_text() for name in ("bench.py", "norms.py")}
+
+
 def init(
     folder: Annotated[Path, typer.Argument(help="The new benchmark's folder, which names it.")] = Path("saxpy"),
     backend: Annotated[
         list[BackendName] | None,
         typer.Option(metavar="NAME", help=f"One of {', '.join(BackendName)}. Repeatable. Default: c."),
     ] = None,
+    triton: Annotated[
+        bool, typer.Option("--triton", help="A Python call of a Triton kernel, for an NVIDIA GPU, in place of NumPy's.")
+    ] = False,
 ) -> None:
     """Write a working benchmark to start from."""
-    backends = backend_names(backend) or ["c"]
-    texts = _program(backends) if "command" in backends else _kernels(backends)
+    backends = backend_names(backend) or ["python" if triton else "c"]
+    if triton or "python" in backends:
+        texts = _call(backends, triton)
+    else:
+        texts = _program(backends) if "command" in backends else _kernels(backends)
     if taken := [name for name in texts if (folder / name).exists()]:
         refuse(f"{folder / taken[0]} exists already; choose another folder")
     try:

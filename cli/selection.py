@@ -58,6 +58,9 @@ class Selection(SuiteChoice):
     sanitize: Annotated[
         bool, Option("--sanitize", help="Also run each kernel once under a checker of memory errors, untimed.")
     ] = False
+    python: Annotated[
+        str | None, Option(metavar="PATH", help="The interpreter that runs each bench.py. It needs only NumPy.")
+    ] = None
 
     def scope(self, labels: list[str] | None, tuning: "Tuning | None" = None) -> dict[str, object]:
         """As a service takes it for a job, a followed branch or a link."""
@@ -85,6 +88,7 @@ class Selection(SuiteChoice):
                 budget=self.budget,
                 measure_identical=self.measure_identical,
                 sanitize=self.sanitize,
+                python=self.python,
                 suite=self.suite_options(),
             )
         except ValidationError as error:

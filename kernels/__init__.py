@@ -1,6 +1,7 @@
 """What a `bench.py` imports. The folders beside this file are the bundled benchmarks."""
 
 from kernwatch.kernels._benchmark import Benchmark, Parameters
+from kernwatch.kernels._call import Call
 from kernwatch.kernels._kernel import Buffer, Build, Image, Kernel, Local, Sampler, Scratch, Struct, Uniform
 from kernwatch.kernels._suite import Suite
 
@@ -8,6 +9,7 @@ __all__ = [
     "Benchmark",
     "Buffer",
     "Build",
+    "Call",
     "Image",
     "Kernel",
     "Local",

@@ -6,7 +6,8 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from kernwatch.kernels._kernel import Array, Kernel
+from kernwatch.kernels._call import Call
+from kernwatch.kernels._kernel import Array, Build, Kernel
 from kernwatch.reports.backends import BACKENDS
 
 MAX_CASES = 256
@@ -56,7 +57,7 @@ Arrays = Mapping[str, Array]
 InputsFunction = Callable[[Parameters, np.random.Generator], Arrays]
 ReferenceFunction = Callable[[Parameters, Arrays], Arrays]
 CheckFunction = Callable[[Parameters, Arrays, Arrays, Arrays], bool | np.bool_ | str | None]
-KernelFunction = Callable[[Parameters, Parameters], Kernel | Sequence[Kernel] | None]
+KernelFunction = Callable[[Parameters, Parameters], Kernel | Sequence[Kernel] | Call | None]
 K = TypeVar("K", bound=KernelFunction)
 
 
@@ -170,6 +171,7 @@ class Benchmark:
         self._reference: ReferenceFunction | None = None
         self._check: CheckFunction | None = None
         self._kernels: dict[str, KernelFunction] = {}
+        self._build: Build | None = None
 
     def inputs(self, function: InputsFunction) -> InputsFunction:
         """Decorates `(case, rng) -> {name: array}`."""
@@ -192,11 +194,17 @@ class Benchmark:
         self._check = function
         return function
 
-    def kernel(self, backend: str) -> Callable[[K], K]:
-        """Decorates `(case, variant) -> Kernel`, a list of them to run in order, or None to skip the combination."""
+    def kernel(self, backend: str, *, build: Build | None = None) -> Callable[[K], K]:
+        """Decorates `(case, variant) -> Kernel`, a list of them to run in order, or None to skip the combination.
+
+        For `python` it gives a `Call`, and `build` makes the compiled extensions that it imports.
+        """
         known = [name for name in BACKENDS if name != "command"]  # which a `Suite` stands for
         if backend not in known:
             raise ValueError(f'write @bench.kernel("c"), with one of {", ".join(known)}; not {backend!r}')
+        if build is not None and not (backend == "python" and isinstance(build, Build)):
+            raise TypeError('only @bench.kernel("python") takes a build, as Build("make"); a Kernel takes its own')
+        self._build = build or self._build
 
         def register(function: K) -> K:
             _require_first(self._kernels.get(backend), f"a kernel function for {backend}")

@@ -2,6 +2,6 @@
 
 from typing import Literal, get_args
 
-Backend = Literal["c", "opencl", "vulkan", "cuda", "command"]
+Backend = Literal["c", "opencl", "vulkan", "cuda", "python", "command"]
 
 BACKENDS: tuple[Backend, ...] = get_args(Backend)

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from kernwatch.reports.backends import Backend
@@ -89,7 +89,7 @@ def compare(base_ref: str, head_ref: str | None, path: Path | None, bench_from: 
                     return Checkout(root, files=tuple(git.files(root, None)), name=root.name)
                 git.export(root, commit.sha, target := Path(scratch, name).resolve())
                 key = commit.sha and f"{commit.sha}{lender.sha if lender else ''}"
-                return Checkout(target, key, python_path=_python_path(root, target), name=root.name)
+                return Checkout(target, key, python_path=_python_path(root, target), name=root.name, working_tree=root)
 
             old, new = checkout(base, "base"), checkout(head, "head")
             lent = checkout(lender, "lent") if lender else None
@@ -183,6 +183,9 @@ def _measure_all(
 ) -> Report:
     """names: of the benchmarks that there are, for a filter that matches none."""
     devices, missing = _devices(request)
+    if (python := request.options.python) and "/" in python:  # as it was typed, and not from the repository's root
+        options = request.options.model_copy(update={"python": os.path.abspath(os.path.expanduser(python))})  # noqa: PTH100, PTH111
+        request = replace(request, options=options)
     results: list[Result] = []
     gaps: list[Gap] = []
     owners: dict[str, Folders] = {}

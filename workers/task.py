@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
-from kernwatch.reports.models import MAX_NAME, Cache, Model, Name, Value, Values, Winner, clip, label
+from kernwatch.reports.models import MAX_NAME, Cache, Message, Model, Name, Value, Values, Winner, clip, label
 from kernwatch.reports.selectors import selected
 from kernwatch.reports.unmatched import Unmatched, why_nothing
 
@@ -99,6 +99,8 @@ class Options(Model):
     budget: Annotated[float, Field(gt=0, le=3600)] = 6
     """Seconds of timing after which an open comparison is `inconclusive`."""
     measure_identical: bool = False
+    python: Annotated[Message, Field(min_length=1, max_length=4000)] | None = None
+    """The interpreter that runs each `bench.py`, on the host that measures. Overrides the repository's choice."""
     sanitize: bool = False
     """Also run each kernel once, untimed, under its backend's checker."""
     suite: SuiteOptions | None = None

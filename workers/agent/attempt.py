@@ -20,6 +20,7 @@ from kernwatch.workers.agent.settings import WorkerSettings
 from kernwatch.workers.checkouts.checkout import Checkout
 from kernwatch.workers.host.sandbox import Sandbox
 from kernwatch.workers.host.trouble import HostTrouble
+from kernwatch.workers.pipeline.interpreters import Environments
 from kernwatch.workers.pipeline.measure import Stopped, measure
 from kernwatch.workers.protocol import Assignment, Source, TaskProgress
 
@@ -108,6 +109,7 @@ class Attempt:
                 cache_dir=builds,
                 sandbox=self._sandbox,
                 stop=self._stop,
+                environments=self._environments(folder),
             )
             troubles = []
             with closing(events):
@@ -122,6 +124,12 @@ class Attempt:
                         outbox.note(event.text)
             if troubles:
                 raise HostTrouble(troubles[0])
+
+    def _environments(self, task_folder: Path) -> Environments:
+        kept = self._project_folder() / "environments"
+        if self._assignment.trusted:
+            return Environments(kept, network=self._host.settings.sandbox_installs)
+        return Environments(task_folder / "environments", made_by_others=kept)
 
     def _project_folder(self) -> Path:
         return disk.project_folder(self._host.settings, self._host.connection.server, self._assignment.project)

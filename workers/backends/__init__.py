@@ -22,7 +22,7 @@ class Traits:
     """What to do where it finds no device."""
     package_fix: str | None = None
     """What to do where one of its Python packages is missing."""
-    way: Literal["kernels", "programs"] = "kernels"
+    way: Literal["kernels", "calls", "programs"] = "kernels"
     """The folder of `pipeline/` that measures it."""
     takes: frozenset[str] = frozenset()
     """Which of `Kernel`'s optional fields it has a use for, and whether `args` may hold `images` and `vectors`."""

@@ -144,15 +144,21 @@ class Child:
         assert self._process.stdin and self._process.stdout and self._process.stderr
         self._pipes = self._process.stdin, self._process.stdout, self._process.stderr
         os.set_blocking(self._process.stdin.fileno(), False)
-        self._output = b""
+        self._output = self._unsent = b""
         self.alive = True
 
-    def ask(self, request: Said, answer: type[Answer], timeout: float) -> Answer:
+    def tell(self, request: Said) -> None:
+        """Lets it start on a request while others do. `ask` with None then waits for the answer."""
+        self._unsent = encode(request)
+        with suppress(OSError):
+            self._unsent = self._unsent[os.write(self._pipes[0].fileno(), self._unsent) :]
+
+    def ask(self, request: Said | None, answer: type[Answer], timeout: float) -> Answer:
         """`timeout` counts from the child's last pulse.
 
         Raises `ChildFailed`, which names the side that was running, or `HostTrouble` where no side is to blame.
         """
-        kind, _, body = self._exchange(encode(request), timeout).partition(b" ")
+        kind, _, body = self._exchange(encode(request) if request else self._unsent, timeout).partition(b" ")
         try:
             if kind == answer.__name__.encode():
                 return _validated(answer, body)

@@ -13,11 +13,14 @@ from kernwatch.reports.models import MAX_NAME, Device, Gap, Result, clip
 from kernwatch.reports.unmatched import Stage, Unmatched
 from kernwatch.workers.backends import traits
 from kernwatch.workers.checkouts.checkout import Checkout
+from kernwatch.workers.checkouts.configuration import Configuration
 from kernwatch.workers.checkouts.overlay import lay_over
-from kernwatch.workers.host.child import Stopped, Workspace
+from kernwatch.workers.host.child import Interpreter, Stopped, Workspace
 from kernwatch.workers.host.locks import Locks
 from kernwatch.workers.host.trouble import HostTrouble
 from kernwatch.workers.pipeline import matching
+from kernwatch.workers.pipeline.calls.cases import NO_GPU, has_calls_for, lacks_gpu, measure_calls
+from kernwatch.workers.pipeline.interpreters import Environments, choose_interpreter, configuration_of
 from kernwatch.workers.pipeline.kernels.cases import measure_kernels
 from kernwatch.workers.pipeline.planning import BenchmarkError, Planner
 from kernwatch.workers.pipeline.programs.entries import measure_programs
@@ -37,7 +40,7 @@ __all__ = ["Progress", "Stopped", "measure"]
 DEFAULT_THRESHOLD_PERCENT = 1.0
 
 
-_WAYS: dict[str, Way] = {"kernels": measure_kernels, "programs": measure_programs}
+_WAYS: dict[str, Way] = {"kernels": measure_kernels, "calls": measure_calls, "programs": measure_programs}
 
 
 def measure(
@@ -52,6 +55,7 @@ def measure(
     sandbox: "Sandbox | None" = None,
     stop: threading.Event | None = None,
     ceilings: Callable[[Device], Device] = lambda device: device,
+    environments: Environments | None = None,
 ) -> Generator[Result | Gap | Progress, None, None]:
     """Compares head with base, or where there is no base, every variant with the baseline variant.
 
@@ -59,6 +63,7 @@ def measure(
     cache_dir: for builds. The measured code can write to it.
     stop: raises `Stopped` once it is set.
     ceilings: adds a device's ceilings, for a benchmark that declares its bytes or operations.
+    environments: where the Python environments that commits ask for are kept.
     """
     settings = HostSettings()
     cache = (cache_dir or settings.cache_dir / "builds").absolute()
@@ -69,6 +74,7 @@ def measure(
         locks = Locks(settings.lock_dir, workspace.raise_if_stopped)
         task = _Task(folders, head, base, devices, options, workspace, locks, stack)
         try:
+            yield from task.start(environments or Environments(settings.cache_dir.absolute() / "environments"))
             yield from task.run(share, cache, ceilings)
         except BenchmarkError as error:
             if options.wants_benchmark(task.name):
@@ -98,8 +104,28 @@ class _Task:
         self._laid: set[str] = set()
         if base and folders.head and not folders.base:
             self._laid = lay_over(head, base.root, folders.head, replace=False)
-        self._head = self._planner(head, folders.head) if folders.head else None
-        self._base = self._planner(base, folders.base or folders.path) if base else self._head
+        self._folders, self._checkouts = folders, (head, base)
+        self._head: Planner | None = None
+        self._base: Planner | None = None
+        self._broken_base: BenchmarkError | None = None
+
+    def start(self, environments: Environments) -> Iterator[Progress]:
+        """A base that has no `[tool.kernwatch]` gets head's, as it gets a benchmark that it lacks."""
+        (head, base), folders = self._checkouts, self._folders
+        configuration = configuration_of(head) or Configuration()
+        with self._locks.working():
+            if folders.head:
+                interpreter = yield from self._interpreter(head, configuration, environments)
+                self._head = self._base = self._planner(head, folders.head, configuration, interpreter)
+            if not base:
+                return
+            try:
+                if own := configuration_of(base):
+                    configuration = own
+                interpreter = yield from self._interpreter(base if own else head, configuration, environments)
+                self._base = self._planner(base, folders.base or folders.path, configuration, interpreter)
+            except BenchmarkError as error:
+                self._base, self._broken_base = None, error
 
     def run(self, share: float, cache: Path, ceilings: Callable[[Device], Device]) -> Iterator[Result | Gap | Progress]:
         with self._locks.working():
@@ -114,8 +140,12 @@ class _Task:
         if unknown_base:
             yield Gap(benchmark=self.name, reason=clip(f"nothing to compare with, as base is broken: {broken_base}"))
 
-        planned = [(device, cases) for device in self._devices if (cases := self._cases(device.backend, base, head))]
-        if not planned:
+        plans = [one for one in (base, head) if one]
+        devices = [one for one in self._devices if one.backend != "python" or has_calls_for(one, plans)]
+        planned = [(device, cases) for device in devices if (cases := self._cases(device.backend, base, head))]
+        if lacks_gpu(self._devices, plans):
+            yield Gap(benchmark=self.name, backend="python", reason=NO_GPU)
+        elif not planned:
             yield self._left_out(
                 *matching.last_stage(plan, [device.backend for device in self._devices], self._options)
             )
@@ -174,11 +204,22 @@ class _Task:
     def _left_out(self, stage: Stage, names: Sequence[str]) -> Progress:
         return Progress(f"{self.name}: no {stage} to measure", 0, 0, Unmatched.of(stage, names))
 
-    def _planner(self, checkout: Checkout, folder: str) -> Planner:
+    def _interpreter(
+        self, checkout: Checkout, configuration: Configuration, environments: Environments
+    ) -> Generator[Progress, None, Interpreter]:
+        if self._options.suite:  # which has no bench.py to run
+            return Interpreter()
+        python, workspace = self._options.python, self._workspace
+        return (yield from choose_interpreter(checkout, configuration, python, environments, workspace))
+
+    def _planner(
+        self, checkout: Checkout, folder: str, configuration: Configuration, interpreter: Interpreter
+    ) -> Planner:
         backends = list(dict.fromkeys(device.backend for device in self._devices))
         request = Describe(
             root=str(checkout.root),
-            python_path=list(checkout.python_path),
+            python_path=[*(str(checkout.root / path) for path in configuration.path), *checkout.python_path],
+            working_tree=checkout.working_tree and str(checkout.working_tree),
             folder=folder,
             backends=backends,
             full=self._options.full,
@@ -186,11 +227,13 @@ class _Task:
             searching=self._options.tune is not None,
             suite=self._options.suite and self._options.suite.model_dump(exclude_none=True),
         )
-        return self._stack.enter_context(closing(Planner(checkout, request, self._workspace)))
+        return self._stack.enter_context(closing(Planner(checkout, request, self._workspace, interpreter)))
 
     def _plans(self) -> tuple[Plan | None, Plan | None, BenchmarkError | None]:
         head = self._head.plan() if self._head else None
         try:
+            if self._broken_base:
+                raise self._broken_base
             return head, self._base.plan() if self._base else None, None
         except BenchmarkError as error:
             if head is None:

@@ -3,13 +3,14 @@
 from typing import TypeVar
 
 from kernwatch.workers.checkouts.checkout import Checkout
-from kernwatch.workers.host.child import Child, ChildFailed, Workspace
+from kernwatch.workers.host.child import Child, ChildFailed, Interpreter, Workspace
 from kernwatch.workers.wire import plans as m
 from kernwatch.workers.wire.channel import Failed, Said
 
 Answer = TypeVar("Answer", bound=Said)
 
 PLAN_TIMEOUT_S = 600
+STRICTER_BASE = "Head's tolerance or check allows this, but base's stricter one applies"
 
 
 class BenchmarkError(Exception):
@@ -22,18 +23,25 @@ class BenchmarkError(Exception):
 
 
 class Planner:
-    def __init__(self, checkout: Checkout, request: m.Describe, workspace: Workspace) -> None:
-        """Starts the child without waiting for it, so that several start side by side."""
-        self.checkout, self._request, self._workspace = checkout, request, workspace
+    def __init__(self, checkout: Checkout, request: m.Describe, workspace: Workspace, interpreter: Interpreter) -> None:
+        """Starts the child on its plan without waiting for it, so that several import side by side."""
+        self.checkout, self.request, self.interpreter, self._workspace = checkout, request, interpreter, workspace
         self.folder = request.folder
         self._child = self._start()
         self._plan: m.Plan | None = None
+        self._told = True
+        self._child.tell(request)
+
+    @property
+    def has_calls(self) -> bool:
+        return bool(self._plan and self._plan.calls)
 
     def plan(self) -> m.Plan:
         if not self._child.alive:
-            self._child, self._plan = self._start(), None
+            self._child, self._plan, self._told = self._start(), None, False
         if self._plan is None:
-            self._plan = self._ask(self._request, m.Plan)
+            request, self._told = None if self._told else self.request, False
+            self._plan = self._ask(request, m.Plan)
         return self._plan
 
     def ask(self, request: Said, answer: type[Answer]) -> Answer:
@@ -52,9 +60,7 @@ class Planner:
             message = answer.message
             if base and answer.kept:
                 message = base.ask(m.Judge(case=subject.case, path=answer.kept), m.Objection).message
-                message = (
-                    message and f"{message}. Head's tolerance or check allows this, but base's stricter one applies"
-                )
+                message = message and f"{message}. {STRICTER_BASE}"
         except BenchmarkError as error:
             message = f"its output could not be checked: {error}"
         if message:
@@ -64,13 +70,15 @@ class Planner:
         self._child.close()
 
     def _start(self) -> Child:
-        return Child("kernwatch.workers.children.planner", self._workspace, [self.checkout.root])
+        return Child(
+            "kernwatch.workers.children.planner", self._workspace, [self.checkout.root], python=self.interpreter
+        )
 
-    def _ask(self, request: Said, answer: type[Answer]) -> Answer:
+    def _ask(self, request: Said | None, answer: type[Answer]) -> Answer:
         try:
             return self._child.ask(request, answer, PLAN_TIMEOUT_S)
         except ChildFailed as error:
-            where = "" if self._child.alive else f"{self._request.folder}/bench.py: "
+            where = "" if self._child.alive else f"{self.request.folder}/bench.py: "
             raise BenchmarkError(
                 f"{where}{error}", error.status == "unsupported", error.status == "build_failed"
             ) from None

@@ -112,6 +112,12 @@ class PlannedSuite(Record):
     device: Literal["cpu", "gpu"] | None
 
 
+class PlannedCalls(Record):
+    devices: list[Literal["cpu", "cuda"]]
+    """Those that its calls may be for."""
+    build: Command | None
+
+
 class Describe(Record):
     root: str
     python_path: list[str]
@@ -120,6 +126,7 @@ class Describe(Record):
     full: bool
     suite: dict[str, str] | None = None
     """Stands in for the `bench.py`."""
+    working_tree: str | None = None
     variants: list[str] = []
     """The task's filter."""
     searching: bool = False
@@ -153,6 +160,7 @@ class Plan(Record):
     first_values: Values
     cases: dict[Backend, list[PlannedCase]]
     suite: PlannedSuite | None = None
+    calls: PlannedCalls | None = None
 
 
 class Subject(Record):

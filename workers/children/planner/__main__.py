@@ -1,12 +1,10 @@
 """Loads a `bench.py` and answers questions about it."""
 
 import ast
-import codecs
 import hashlib
 import inspect
 import operator
 import os
-import re
 import shutil
 import sys
 import textwrap
@@ -14,19 +12,22 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from kernwatch.kernels import Benchmark, Kernel, Parameters
+from kernwatch.kernels import Kernel, Parameters
 from kernwatch.kernels._suite import Suite, suite_from
 from kernwatch.reports.backends import Backend
 from kernwatch.reports.terms import clip, label
 from kernwatch.workers.children.planner import layout, power
+from kernwatch.workers.children.planner.calls import plan_calls
 from kernwatch.workers.children.planner.floats import storable
+from kernwatch.workers.children.planner.imports import Project
 from kernwatch.workers.children.planner.launches import describe_launch
-from kernwatch.workers.children.planner.problem import Problem, make_inputs, module_state, seed_global_generators
+from kernwatch.workers.children.planner.loading import is_ours, load_benchmark, missing_package
+from kernwatch.workers.children.planner.on_host import OnHost
+from kernwatch.workers.children.planner.problem import Problem, make_inputs, module_state
 from kernwatch.workers.children.planner.space import Space
 from kernwatch.workers.children.planner.suites import plan_suite
 from kernwatch.workers.wire import plans as m
@@ -47,8 +48,8 @@ class Planner:
     def describe(self, request: m.Describe) -> m.Plan:
         self._root = Path(request.root)
         self._file = self._root / request.folder / "bench.py"
-        sys.path[:0] = [str(self._file.parent), *request.python_path, str(self._root)]
-        bench = suite_from(request.suite) if request.suite else self._load()
+        Project(self._root, self._file.parent, request.python_path, request.working_tree, self._scratch / "bytecode")
+        bench = suite_from(request.suite) if request.suite else load_benchmark(self._file, self._root)
         if isinstance(bench, Suite):
             return plan_suite(bench, self._root, self._file.parent)
         self._bench = bench
@@ -72,6 +73,7 @@ class Planner:
             check=self._check_fingerprint(),
             first_values=self._space.first,
             cases=planned,
+            calls=plan_calls(bench, self._root, self._file),
         )
 
     def survey(self, request: m.Survey) -> m.LegalVariants:
@@ -124,36 +126,15 @@ class Planner:
         """Names the innermost line of the repository's own code."""
         file, line, text = str(self._file), self._line, f"{type(error).__name__}: {error}"
         for frame in traceback.extract_tb(error.__traceback__):
-            library = "site-packages" in frame.filename or frame.filename.startswith(_OWN_CODE)
+            library = "site-packages" in frame.filename or is_ours(frame.filename)
             if frame.filename == str(self._file) or (Path(frame.filename).is_relative_to(self._root) and not library):
                 file, line = frame.filename, frame.lineno
         if isinstance(error, SyntaxError) and error.filename:
             file, line, text = error.filename, error.lineno, f"{type(error).__name__}: {error.msg}"
+        if advice := missing_package(error):
+            text = f"{text}. {advice}"
         self._line = None
         return f"{os.path.relpath(file, self._root)}:{line or 1}: {text}"
-
-    def _load(self) -> Benchmark | Suite:
-        source = self._file.read_bytes()
-        if source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            raise ValueError("it is saved as UTF-16, which Python cannot read: save it as UTF-8")
-        if not re.search(rb"kernwatch|\bbench\s*=|import bench\b", source):
-            raise Failed("unsupported", f"{self._file.relative_to(self._root)} does not use kernwatch, and was not run")
-        os.chdir(self._file.parent)
-        module = sys.modules["bench"] = ModuleType("bench")
-        module.__file__ = str(self._file)
-        seed_global_generators()
-        exec(compile(source, self._file, "exec", dont_inherit=True), vars(module))
-        found = {value for value in vars(module).values() if isinstance(value, Benchmark | Suite)}
-        if len(found) != 1:
-            raise ValueError(f"a bench.py makes one Benchmark or Suite at its top level, and this makes {len(found)}")
-        bench = found.pop()
-        if isinstance(bench, Suite):
-            return bench
-        if bench._reference is None:
-            raise ValueError("there is no @bench.reference function, so no kernel could be verified")
-        if not bench._kernels:
-            raise ValueError('there is no kernel function, such as @bench.kernel("c")')
-        return bench
 
     @contextmanager
     def _blaming(self, function: Callable[..., Any] | None) -> Iterator[None]:
@@ -175,6 +156,9 @@ class Planner:
     def _describe_case(self, backend: Backend, case: Values, variants: list[Values]) -> m.PlannedCase:
         bench, planned = self._bench, []
         for variant in variants:
+            if backend == "python":  # whose kernel function imports the project, which is left to its own processes
+                planned.append(m.PlannedVariant(values=variant, launches=[]))
+                continue
             try:
                 if kernels := self._kernels(m.Subject(backend=backend, case=case, variant=variant)):
                     with self._blaming(bench._kernels[backend]):
@@ -196,10 +180,11 @@ class Planner:
                     shutil.rmtree(old)
             folder, state = self._folder(case), module_state(self._bench)
             folder.mkdir(exist_ok=True)
+            bench = OnHost(self._bench, for_kernels=True).bench if "python" in self._bench._kernels else self._bench
             with self._blaming(self._bench._inputs):
-                inputs = make_inputs(self._bench, Parameters(case))
+                inputs = make_inputs(bench, Parameters(case))
             with self._blaming(self._bench._reference):
-                problem = Problem(self._bench, Parameters(case), inputs, folder)
+                problem = Problem(bench, Parameters(case), inputs, folder)
                 del inputs
                 after = module_state(self._bench)
                 problem.repeatable = len(state) == len(after) and all(map(operator.is_, state, after))
@@ -216,8 +201,6 @@ class Planner:
             source = ast.dump(ast.parse(textwrap.dedent(inspect.getsource(bench._check))))
         return hashlib.sha256(f"{bench._rtol} {bench._atol} {bool(bench._check)} {source}".encode()).hexdigest()
 
-
-_OWN_CODE = (str(Path(__file__).parents[2]), str(Path(inspect.getfile(Benchmark)).with_name("_")))
 
 if __name__ == "__main__":
     planner = Planner(Path(sys.argv[1]))

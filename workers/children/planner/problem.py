@@ -31,7 +31,7 @@ TURNS = BEFORE, AFTER = 1, 2
 _DEAR_BYTES = 64 << 20
 _DEAR_S = 2
 # A tolerance is often tuned until the timed inputs just pass, so other inputs get this much more.
-_SLACK = 4
+SLACK = 4
 _RTOL_BESIDE_A_CHECK = 0.01
 
 
@@ -227,4 +227,4 @@ class _Unseen(Problem):
     def _loose(self, old: Array, new: Array) -> Tolerance:
         """From both answers' sizes: a lone sum may come out near zero for one seed."""
         one, other = tolerance_of(old, *self.tolerances), tolerance_of(new, *self.tolerances)
-        return Tolerance(_SLACK * one.rtol, _SLACK * max(one.atol, other.atol))
+        return Tolerance(SLACK * one.rtol, SLACK * max(one.atol, other.atol))

@@ -1,0 +1,1 @@
+"""Python calls: each side runs in a process of its own, and one pair of processes is one block."""
