@@ -184,7 +184,7 @@ def draw_chart(reports, path):
 
     figure = make_subplots(len(reports), 1, subplot_titles=list(map(hardware, reports)), vertical_spacing=0.05)
     styles = zip(("#0072b2", "#e69f00", "#009e73", "#cc79a7"), ("circle", "square", "diamond", "x"), strict=True)
-    styles, in_legend, lines = dict(zip(BACKENDS, styles, strict=True)), set(), 0
+    styles, in_legend, lines = dict(zip(BACKENDS, styles, strict=False)), set(), 0
     for panel, report in enumerate(reports, 1):
         rows = [(name, *item) for name in STUDIES for item in questions(name, report).items()]
         lines += len(rows)
