@@ -52,6 +52,7 @@ def _columns(result: Result, variants: bool) -> dict[str, str]:
     cells["time" if variants else "head"] = format_time(result.time_ns)
     cells["change"] = format_change(result.change) if compared else "–"
     cells["95% interval"] = format_interval(result.interval) if compared else "–"
+    cells["whole call"] = format_time(result.call.call_ns if result.call and result.call.device_ns else None)
     if variants:
         cells["GB/s"] = f"{result.gb_per_s:.1f}" if result.gb_per_s else "–"
         cells["GFLOP/s"] = f"{result.gflop_per_s:.1f}" if result.gflop_per_s else "–"
