@@ -225,7 +225,7 @@ class _Task:
             full=self._options.full,
             variants=self._options.variants,
             searching=self._options.tune is not None,
-            suite=self._options.suite and self._options.suite.model_dump(exclude_none=True),
+            suite=self._options.suite.model_dump(exclude_none=True) if self._options.suite else None,
         )
         return self._stack.enter_context(closing(Planner(checkout, request, self._workspace, interpreter)))
 
