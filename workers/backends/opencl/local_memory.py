@@ -40,6 +40,8 @@ def _declaration(kernel: Any, index: int) -> str:
     info = cl.kernel_arg_info
     space = cl.kernel_arg_address_qualifier.to_string(kernel.get_arg_info(index, info.ADDRESS_QUALIFIER)).lower()
     access = cl.kernel_arg_access_qualifier.to_string(kernel.get_arg_info(index, info.ACCESS_QUALIFIER)).lower()
+    if space == "local":  # NVIDIA's driver aligns the memory as its parameter's type demands, and no more
+        return f"__local uint16 *kw_{index}"
     if access == "none" and space != "private":
         return f"__{space} void *kw_{index}"
     return f"{f'__{access} ' * (access != 'none')}{kernel.get_arg_info(index, info.TYPE_NAME)} kw_{index}"
@@ -59,7 +61,7 @@ def build_guarded(kernel: Any, source: str, options: Sequence[str], folder: Path
         guard=_GUARD_BYTES,
         entry=kernel.function_name,
         parameters=", ".join([*declared, *(f"uint kw_size_{index}" for index in guarded)]),
-        arguments=", ".join(f"kw_{index}" for index in range(len(declared))),
+        arguments=", ".join("(__local void *)" * (index in guarded) + f"kw_{index}" for index in range(len(declared))),
         paint="".join(f"KERNWATCH_GUARD {place} = KERNWATCH_PAINT;" for place in places),
         look="".join(
             f"KERNWATCH_GUARD if ({place} != KERNWATCH_PAINT) *kw_found = {index + 1};"
