@@ -4,8 +4,9 @@ from fastapi import APIRouter, Header, Query, Response
 from sqlalchemy import select
 
 from kernwatch.reports.models import MAX_NAME, Report
-from kernwatch.service.api.dependencies import ReadJob, ReadProject, ServiceDep, SubmitJob, SubmitProject
+from kernwatch.service.api.dependencies import CallerDep, ReadJob, ReadProject, ServiceDep, SubmitJob, SubmitProject
 from kernwatch.service.context import Service
+from kernwatch.service.errors import ForbiddenError
 from kernwatch.service.jobs import lifecycle
 from kernwatch.service.jobs.requests import JobRequest
 from kernwatch.service.jobs.results import read_report
@@ -26,8 +27,14 @@ def submit_job(
     request: JobRequest,
     project: SubmitProject,
     service: ServiceDep,
+    caller: CallerDep,
     idempotency_key: Annotated[str | None, Header(max_length=MAX_NAME)] = None,
 ) -> JobView:
+    if request.options.suite and request.trusted and not caller.may("admin", project):
+        # Whoever may only submit can run what the repository holds, but no command of their own outside a sandbox.
+        raise ForbiddenError(
+            "Only an admin can give a trusted job its own commands. Commit a bench.py, or use --untrusted."
+        )
     request.idempotency_key = request.idempotency_key or idempotency_key or None
     return _view(service, lifecycle.submit_job(service, project, request))
 

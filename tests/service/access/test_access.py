@@ -192,3 +192,13 @@ def test_deleting_a_project_takes_its_jobs_and_tokens(live, repository):
     assert live.client(live.token("admin", project)).delete(f"/projects/{project}").status_code == 403
     live.api.delete(f"/projects/{project}").raise_for_status()
     assert (live.api.get(f"/jobs/{job_id}").status_code, reader.get("/projects").status_code) == (404, 401)
+
+
+def test_only_an_admin_gives_a_trusted_job_its_own_commands(live, repository):
+    project, options = live.project(repository), {"suite": {"command": "true", "format": "wall"}}
+
+    def status(role, trusted):
+        body = {"head": "main", "options": options, "trusted": trusted}
+        return live.client(live.token(role)).post(f"/projects/{project}/jobs", json=body).status_code
+
+    assert [status("submit", True), status("submit", False), status("admin", True)] == [403, 201, 201]
