@@ -123,6 +123,11 @@ def test_a_block_in_which_half_the_launches_were_crowded_is_compared_by_processo
     assert samples == [pytest.approx([100, 100]), pytest.approx([104, 104])]
 
 
+def test_one_lucky_launch_does_not_make_a_side_more_parallel():
+    samples = Crowding(2).uncrowded([[100, 200, 220, 300], [204, 310, 200, 420]], [[200] * 4, [204] * 4])
+    assert np.divide(samples[1], samples[0]) == pytest.approx(1.02)
+
+
 def test_a_side_that_is_less_parallel_is_not_taken_for_crowded():
     samples = [[100, 100], [400, 400]]
     assert crowding_after([100] * 10, [200] * 10).uncrowded(samples, [[200, 200]] * 2) == samples

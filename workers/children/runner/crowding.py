@@ -18,6 +18,7 @@ _TOLERATED = 0.25
 """The share of crowded launches up to which the wall clock still gives the surer estimate."""
 _ALIKE = 1.1
 """Sides whose best paces are further apart than this differ in how parallel they are, which is part of the result."""
+_TELLING_LAUNCHES = 6
 
 
 class Crowding:
@@ -48,11 +49,18 @@ class Crowding:
         paces = np.array(samples) / processor
         for history, latest in zip(self._paces, paces, strict=True):
             history.extend(latest)
-        best = np.quantile(self._paces, 0.1, axis=1)
-        crowded = (paces > _CROWDED * best[:, None]).mean(axis=1)
-        if best.max() > _ALIKE * best.min() or crowded.max() <= _TOLERATED:
+        if self._differ_in_parallelism():
             return samples
-        return [list(side) for side in processor * best.mean()]
+        best = np.quantile(self._paces, 0.1, axis=1)
+        best = np.minimum(best, _ALIKE * best.min())
+        crowded = (paces > _CROWDED * best[:, None]).mean(axis=1)
+        return samples if crowded.max() <= _TOLERATED else [list(side) for side in processor * best.mean()]
+
+    def _differ_in_parallelism(self) -> bool:
+        """One side has nearly all of the best paces. On a busy host these are few, so a handful proves nothing."""
+        paces = np.array(self._paces)
+        counts = (paces <= _ALIKE * np.quantile(paces, 0.05)).sum(axis=1)
+        return bool(counts.max() >= _TELLING_LAUNCHES * (counts.min() + 1))
 
     def _processor_ns(self) -> int:
         for clock in self._clocks:
