@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from kernwatch.cli.autoscale import autoscale
 from kernwatch.cli.backup import backup, restore
 from kernwatch.cli.bot import bot
 from kernwatch.cli.branches import branch
@@ -41,6 +42,7 @@ app.command()(doctor)
 app.command()(comment)
 app.command()(serve)
 app.command()(worker)
+app.add_typer(autoscale, name="autoscale")
 app.command()(submit)
 app.add_typer(job, name="job")
 app.add_typer(project, name="project")

@@ -24,9 +24,27 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+Server = Annotated[str, typer.Option(envvar="KERNWATCH_SERVER", metavar="URL", help="The service.")]
+
+MAX_IDLE_S = 30 * 86_400
+
+
+def check_idle(seconds: float | None) -> float | None:
+    if seconds is not None and not 0 <= seconds <= MAX_IDLE_S:
+        raise typer.BadParameter(f"must be from 0 to {MAX_IDLE_S} seconds")
+    return seconds
+
+
+def take_token() -> str:
+    """Out of the environment, so that no child inherits it."""
+    token = check_token(os.environ.pop("KERNWATCH_TOKEN", ""))
+    if not token:
+        refuse("KERNWATCH_TOKEN is not set; make a token with `kernwatch token create --role worker`")
+    return token
+
 
 def worker(
-    server: Annotated[str, typer.Option(envvar="KERNWATCH_SERVER", metavar="URL", help="The service.")],
+    server: Server,
     name: Annotated[
         str | None, typer.Option(envvar="KERNWATCH_WORKER_NAME", help="Default: the host's name.", metavar="NAME")
     ] = None,
@@ -41,6 +59,16 @@ def worker(
     log_format: LogFormat = Format.auto,
     log_level: LogLevel = Level.info,
     stop_with_input: Annotated[bool, typer.Option(hidden=True)] = False,
+    device: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Offer only devices with this in their name. Repeatable.")
+    ] = None,
+    idle: Annotated[
+        float | None, typer.Option(metavar="SECONDS", callback=check_idle, help="Leave after this long with no task.")
+    ] = None,
+    pool: Annotated[str | None, typer.Option(metavar="NAME", help="The pool that it was started for.")] = None,
+    slurm: Annotated[
+        bool, typer.Option("--slurm", help="Keep to this Slurm job's cores and GPUs, and hand tasks back on SIGTERM.")
+    ] = False,
 ) -> None:
     """Measure a service's tasks on this host's devices. The worker's token is in KERNWATCH_TOKEN.
 
@@ -48,21 +76,25 @@ def worker(
     """
     from importlib.metadata import version
 
-    from kernwatch.workers.agent.connection import Connection, Refused
+    from kernwatch.workers.agent.connection import Connection, Refused, Unanswered
     from kernwatch.workers.agent.disk import own_temporary_folder
     from kernwatch.workers.agent.settings import WorkerSettings
     from kernwatch.workers.agent.worker import Worker
+    from kernwatch.workers.host.trouble import HostTrouble
     from kernwatch.workers.protocol import PROTOCOL_VERSION, Registration
 
     start_logging(log_format, log_level)
-    token = check_token(os.environ.pop("KERNWATCH_TOKEN", ""))
-    if not token:
-        refuse("KERNWATCH_TOKEN is not set; make a token with `kernwatch token create --role worker`")
+    token = take_token()
+    if slurm:
+        _enter_slurm_job()
     settings = validated(WorkerSettings)
     connection = Connection(check_address(server), token, settings.health_file)
     try:
         with own_temporary_folder(settings):
-            devices, sandbox = _find_devices(backend, cpu=not no_cpu), _open_sandbox(settings)
+            devices, sandbox = (
+                _find_devices(backend, device or [], cpu=not no_cpu, slurm=slurm),
+                _open_sandbox(settings),
+            )
             identity = validated(
                 Registration,
                 protocol=PROTOCOL_VERSION,
@@ -71,26 +103,47 @@ def worker(
                 labels=[word.strip() for words in label or () for word in words.split(",") if word.strip()],
                 sandboxed=sandbox is not None,
                 devices=devices,
+                pool=pool,
             )
-            agent = Worker(connection, identity, settings, sandbox)
-            _listen(agent, stop_with_input)
+            agent = Worker(connection, identity, settings, sandbox, idle)
+            _listen(agent, stop_with_input, drain=not slurm)
             agent.run()
     except Refused as refusal:
         refuse(f"{connection.server} refused this worker: {refusal}")
+    except (Unanswered, HostTrouble) as error:
+        refuse(str(error))
     except OSError as error:
         refuse(f"{error}; the worker's files go under KERNWATCH_CACHE_DIR")
 
 
-def _find_devices(backends: Backends, cpu: bool) -> list["Device"]:
+def _enter_slurm_job() -> None:
+    from kernwatch.workers.host.slurm import confine
+
+    if not {"SLURM_JOB_ID", "SLURM_CPUS_ON_NODE", "SLURMD_NODENAME"} <= os.environ.keys():
+        refuse("--slurm is for a worker that sbatch started; see `kernwatch autoscale slurm --help`")
+    confine()
+
+
+def _find_devices(backends: Backends, names: list[str], cpu: bool, slurm: bool) -> list["Device"]:
     from kernwatch.workers.devices.discovery import discover
+    from kernwatch.workers.host.slurm import MASKED_BACKENDS, gpus_given, own_gpus
+    from kernwatch.workers.task import names_device
 
     found = discover(backend_names(backends))
     for missing in found.unavailable:
         log.info("backend unavailable", extra=vars(missing))
     devices = [device for device in found.devices if cpu or device.kind == "gpu"]
+    if slurm:
+        witnesses = discover(MASKED_BACKENDS).devices if backends and gpus_given() else []
+        own = {"cpu", *own_gpus([*devices, *witnesses], gpus_given())}
+        devices = [device for device in devices if device.hardware in own]
     if not devices:
         refuse("this host has no device to offer; `kernwatch doctor` says why")
-    return devices
+    named = [device for device in devices if not names or any(names_device(name, device.name) for name in names)]
+    if not named:
+        present = "; ".join(sorted({device.name for device in devices}))
+        refuse(f"no device of this host matches {' or '.join(map(repr, names))}; it has: {present}")
+    return named
 
 
 def _open_sandbox(settings: "WorkerSettings") -> "Sandbox | None":
@@ -110,14 +163,14 @@ def _open_sandbox(settings: "WorkerSettings") -> "Sandbox | None":
     return None
 
 
-def _listen(agent: "Worker", stop_with_input: bool) -> None:
+def _listen(agent: "Worker", stop_with_input: bool, drain: bool) -> None:
     def in_thread(action: Callable[[], None]) -> None:
         # A signal's handler runs inside the main thread, which may hold the very lock that the action needs.
         threading.Thread(target=action, daemon=True).start()
 
     def on_signal(number: int, _frame: object) -> None:
         signal.signal(signal.SIGTERM, lambda *_: in_thread(agent.stop))
-        in_thread(agent.drain if number == signal.SIGTERM else agent.stop)
+        in_thread(agent.drain if drain and number == signal.SIGTERM else agent.stop)
 
     def await_end_of_input() -> None:
         while os.read(sys.stdin.fileno(), 1024):

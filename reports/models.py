@@ -151,6 +151,8 @@ class Conditions(Model):
     load: float | None = None
     """The host's one-minute load average."""
     throttled: bool | None = None
+    shared: bool | None = None
+    """Whether another Slurm job ran on the node. Null outside Slurm, or where the node hides its processes."""
 
 
 class Improvement(Model):

@@ -7,6 +7,7 @@
     POST   /attempts/{attempt}/heartbeat         Heartbeat    -> Ack
     POST   /attempts/{attempt}/results           Findings     -> Ack
     POST   /attempts/{attempt}/finish            Finish       -> Ack
+    PUT    /pools                                Pools        -> Demands (an autoscaler's, with a worker's token)
 
 `{worker}` is an id that the worker makes up each time it starts, such as `uuid4().hex`.
 
@@ -23,6 +24,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
+from kernwatch.reports.backends import Backend
 from kernwatch.reports.models import Count, Device, Gap, Message, Model, Name, Result
 from kernwatch.reports.unmatched import Unmatched
 from kernwatch.workers.task import Folders, Options
@@ -35,8 +37,11 @@ MAX_BODY_BYTES = 16 * 2**20
 MAX_RESULTS_PER_CALL = 500
 MAX_LOG_LINES_PER_CALL = 500
 MAX_WAIT_S = 30
+MAX_POOLS = 64
 
 WORKER_ID_PATTERN = r"^[A-Za-z0-9_-]{8,64}$"
+POOL_NAME_PATTERN = r"^[A-Za-z0-9_-]{1,40}$"
+PoolName = Annotated[str, Field(pattern=POOL_NAME_PATTERN)]
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 
@@ -57,6 +62,8 @@ class Registration(_Body):
     sandboxed: bool
     """A worker without a sandbox is offered trusted tasks only."""
     devices: Annotated[list[Device], Field(max_length=64)]
+    pool: PoolName | None = None
+    """The one, among its token's, that it was started for."""
 
 
 class Welcome(Model):
@@ -160,3 +167,48 @@ class Finish(Findings):
 class Ack(Model):
     cancel: bool = False
     """Stop measuring and drop the attempt; no finish is needed."""
+
+
+class PoolState(_Body):
+    """Workers that a scheduler starts on demand, all with the same devices."""
+
+    name: PoolName
+    digest: Name = ""
+    """Of its configuration. After a change, the service learns its devices anew."""
+    backends: Annotated[list[Backend], Field(max_length=8)] = []
+    devices: Annotated[list[Name], Field(max_length=32)] = []
+    """Parts of names. These and `backends` say which jobs wait for it, until a worker has shown its devices."""
+    labels: Annotated[list[Name], Field(max_length=32)] = []
+    pending: Count = 0
+    running: Count = 0
+    failing: bool = False
+    """No worker is to be expected soon, so work waits for it no longer than for an offline device."""
+    message: Message = ""
+    """Why its tasks wait, in the scheduler's words."""
+
+
+class Pools(_Body):
+    """All of a token's pools. They are offline once this has not been sent for as long as a worker may be silent."""
+
+    pools: Annotated[list[PoolState], Field(max_length=MAX_POOLS)]
+
+
+class PoolWorker(Model):
+    name: Name
+    online: bool
+    busy: bool
+
+
+class Demand(Model):
+    waiting: Count
+    """Tasks that the pool could take. One that several pools could take counts for each."""
+    proven: bool
+    """Whether a worker has shown the pool's devices."""
+    lacking: list[Name]
+    """Devices that tasks wait for, and that an earlier worker had but the latest has not."""
+    workers: list[PoolWorker]
+    """With those that left lately."""
+
+
+class Demands(Model):
+    pools: dict[PoolName, Demand]

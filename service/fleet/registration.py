@@ -17,7 +17,7 @@ from kernwatch.workers.protocol import Registration
 
 
 def register_worker(service: Service, caller: Caller, worker_id: str, registration: Registration) -> None:
-    facts = registration.model_dump(mode="json")
+    facts = registration.model_dump(mode="json", exclude={"pool"})
     with service.database.write() as session:
         earlier = session.get(Worker, worker_id, with_for_update=True)
         if earlier is not None and earlier.token_id != caller.token_id:

@@ -27,6 +27,7 @@ from kernwatch.workers.protocol import Assignment, Source, TaskProgress
 log = logging.getLogger(__name__)
 
 WATCH_S = 1.0
+SIGNAL_S = 0.5
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,9 @@ class Attempt:
         except (Stopped, Unanswered):
             outcome, message = self._ending
         except (BadArchive, Refused, OSError) as error:
-            outcome, message = "failed", str(error)
+            # A scheduler that ends a job signals all its processes, and a child may die before the worker has noticed.
+            stopped = isinstance(error, HostTrouble) and self._stop.wait(SIGNAL_S)
+            outcome, message = self._ending if stopped else ("failed", str(error))
         except Exception as error:
             log.exception("task failed", extra=about)
             outcome, message = "failed", f"{type(error).__name__}: {error}"

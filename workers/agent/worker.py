@@ -1,7 +1,9 @@
 """The worker's life: register, keep one claim open for each free piece of hardware, and leave in good order."""
 
 import logging
+import math
 import threading
+import time
 from contextlib import suppress
 from uuid import uuid4
 
@@ -18,14 +20,25 @@ log = logging.getLogger(__name__)
 CLAIM_S = 20
 REST_S = 5  # after a failure of its own, so that a sick worker does not use up the attempts that another could have
 IDLE_S = 3  # with nothing offered for this long, there is time for ceilings or for a look at a lost device
+LEAST_IDLE_S = 1  # so that each piece of hardware has asked for a task before the worker leaves
+GRACE_S = 60  # how long past its idle time a worker waits for the service to answer
 
 
 class Worker:
     def __init__(
-        self, connection: Connection, identity: Registration, settings: WorkerSettings, sandbox: Sandbox | None
+        self,
+        connection: Connection,
+        identity: Registration,
+        settings: WorkerSettings,
+        sandbox: Sandbox | None,
+        idle_s: float | None = None,
     ) -> None:
+        """With `idle_s`, it leaves once it has had no task for that long."""
+        self._idle_s = None if idle_s is None else max(idle_s, LEAST_IDLE_S)
+        self._idle_since = time.monotonic()
         self._connection, self._identity, self._path = connection, identity, f"/workers/{uuid4().hex}"
         self._host = Host(connection, settings, sandbox, Inventory(identity.devices, settings.measure_ceilings))
+        self._arrived = False
         self._registering = threading.Lock()
         self._registered: tuple[Registration, Welcome] | None = None
         self._draining = threading.Event()
@@ -34,12 +47,17 @@ class Worker:
         self._error: Exception | None = None
 
     def run(self) -> None:
-        """Returns once drained. Raises `Refused` if the service will not have this worker."""
+        """Returns once drained. Raises `Refused` if the service will not have it, or `Unanswered` if it never came."""
         for hardware in self._host.inventory.hardware:
             # Daemons, so that leaving need not wait for an open claim.
             threading.Thread(target=self._serve, args=[hardware], name=hardware, daemon=True).start()
         with self._changed:
-            self._changed.wait_for(lambda: self._draining.is_set() and not self._attempts)
+            patience_s = None if self._idle_s is None else 1
+            while not self._changed.wait_for(lambda: self._draining.is_set() and not self._attempts, patience_s):
+                if self._time_left_s() < -GRACE_S:
+                    if not self._arrived:
+                        self._error = Unanswered(f"{self._connection.server} does not answer from this host")
+                    self.drain()
         if self._registered:
             with suppress(Refused, Unanswered):
                 self._connection.delete(self._path, self._draining)
@@ -61,6 +79,13 @@ class Worker:
             for attempt in self._attempts:
                 attempt.abort("released")
 
+    def _time_left_s(self) -> float:
+        """Until it has been idle for long enough, if no task comes."""
+        with self._changed:
+            if self._idle_s is None or self._attempts:
+                return math.inf
+            return self._idle_since + self._idle_s - time.monotonic()
+
     def _serve(self, hardware: str) -> None:
         try:
             while not self._draining.is_set():
@@ -78,12 +103,15 @@ class Worker:
         chores = inventory.down(hardware) or inventory.lacking_ceilings(hardware)
         assignment = None
         if any(device.hardware == hardware for device in registration.devices):
-            assignment = self._claim(Claim(hardware=hardware, wait_s=IDLE_S if chores else CLAIM_S))
+            wait_s = min(IDLE_S if chores else CLAIM_S, max(self._time_left_s(), 0))
+            assignment = self._claim(Claim(hardware=hardware, wait_s=wait_s))
         else:
             self._draining.wait(IDLE_S)
             self._registered = None  # with no claim open, registering is the only sign of life
         if assignment:
             self._work(assignment, welcome)
+        elif self._time_left_s() <= 0:
+            self.drain()
         if self._draining.is_set():
             return
         for device in inventory.down(hardware):
@@ -103,6 +131,8 @@ class Worker:
             if not known or known[0] != registration:
                 known = registration, self._connection.send("PUT", self._path, registration, Welcome, self._draining)
                 self._registered = known
+                if not self._arrived:
+                    self._idle_since, self._arrived = time.monotonic(), True
                 devices = [f"{device.backend}: {device.name}" for device in registration.devices]
                 log.info("registered", extra={"server": self._connection.server, "devices": devices, "reason": trouble})
             return known
@@ -132,6 +162,7 @@ class Worker:
         finally:
             with self._changed:
                 self._attempts.remove(attempt)
+                self._idle_since = time.monotonic()
                 self._changed.notify_all()
         if outcome == "failed":
             self._register()

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from kernwatch.reports.models import Conditions
+from kernwatch.workers.host.slurm import node_is_shared
 
 _NVML_CLOCK_SM = 1
 _NVML_THROTTLES = 0x4 | 0x8 | 0x20 | 0x40 | 0x80  # power cap, hardware slowdown, two for heat, power brake
@@ -46,6 +47,7 @@ class Monitor:
     def __init__(self, hardware: str) -> None:
         self._hardware = hardware
         self._throttles = _cpu_throttle_count() if hardware == "cpu" else None
+        self._shared = node_is_shared()
 
     def read(self) -> Conditions:
         if self._hardware == "cpu":
@@ -54,4 +56,5 @@ class Monitor:
             throttled = None if self._throttles is None else _cpu_throttle_count() != self._throttles
         else:
             clock, throttled = _gpu(self._hardware)
-        return Conditions(clock_mhz=clock, throttled=throttled, load=round(os.getloadavg()[0], 2))
+        self._shared = self._shared or node_is_shared()
+        return Conditions(clock_mhz=clock, throttled=throttled, load=round(os.getloadavg()[0], 2), shared=self._shared)

@@ -1,0 +1,1 @@
+"""Starts workers through Slurm while tasks wait."""
