@@ -71,7 +71,7 @@ document.addEventListener("chart_relayout", ({ target: chart, detail }) => {
   Plotly.relayout(chart, { "xaxis.tickvals": tickvals, "xaxis.ticktext": ticktext });
 });
 
-document.addEventListener("chart_drawn", ({ target: chart }) => {
+function restoreView(chart) {
   if (!chart.matches(".series")) return;
   const given = new URLSearchParams(location.search);
   const [from, to] = ["from", "to"].map((name) => placeOf(chart, given.get(name)));
@@ -81,4 +81,8 @@ document.addEventListener("chart_drawn", ({ target: chart }) => {
   if (levels.length === 2 && levels.every(Number.isFinite)) view["yaxis.range"] = levels;
   if (Object.keys(view).length) Plotly.relayout(chart, view);
   if (pickForm) showPicked(chart);
-});
+}
+
+document.addEventListener("chart_drawn", ({ target }) => restoreView(target));
+// With plotly.js in the browser's cache, a chart may be drawn before this script has arrived.
+document.querySelectorAll(".chart[data-drawn]").forEach(restoreView);

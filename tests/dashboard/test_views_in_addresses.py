@@ -1,5 +1,7 @@
 """No view and no typed text is lost, and no mistake is a dead end."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -21,6 +23,7 @@ def test_a_zoom_and_two_picked_points_come_back_from_the_address(live, lab, page
     page.mouse.down()
     page.mouse.move(end[0] + 3, end[1], steps=3)
     page.mouse.up()
+    expect(page).to_have_url(re.compile("from=c40&to=c47"))
     press(page, "Pick two points")
     for place in (42, 45):
         page.wait_for_timeout(400)  # Any two clicks closer than this are a double click to plotly.
@@ -31,7 +34,11 @@ def test_a_zoom_and_two_picked_points_come_back_from_the_address(live, lab, page
     page.wait_for_url("**/compare?*")
     page.go_back()
     expect(page.locator(".xtick").first).to_have_text("c40")
-    page.goto(page.url)
+    late = []
+    page.route("**/series.js*", lambda route: late.append(route))
+    page.goto(page.url, wait_until="commit")
+    wait_for_charts(page)
+    late[0].continue_()
     expect(page.locator(".xtick").first).to_have_text("c40")
     expect(page.locator(".shapelayer path")).to_have_count(2)
     assert [page.get_by_label(name).input_value() for name in ("Earlier commit", "Later commit")] == ["c42", "c45"]
