@@ -5,7 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from kernwatch.workers.backends.vulkan.devices import physical_devices
@@ -13,6 +12,7 @@ from kernwatch.workers.backends.vulkan.dispatch import own_shader
 from kernwatch.workers.backends.vulkan.kompute import memory
 from tests.kernels.foreign.features import BACKENDS
 from tests.workers import running, scale
+from tests.workers.backends.transfers import assert_copied_and_compared_to_the_end
 from tests.workers.running import measure_folders, run_files
 
 
@@ -85,12 +85,4 @@ def test_faults_are_found(tmp_path):
 def test_a_gpus_buffers_are_copied_and_compared_to_their_last_word(tmp_path):
     transfer = own_shader(Path(memory.__file__).with_name("transfer.comp"), tmp_path)
     buffers = memory.DeviceBuffers(memory.kp.Manager(physical_devices()[0].index), transfer.code)
-    data = np.random.default_rng(0).integers(0, 255, 4 * 300_001, np.uint8)
-    one, other = buffers.allocate(data.size), buffers.allocate(data.size)
-    buffers.write(one, data)
-    buffers.copy(other, one)
-    assert buffers.equal(one, other)
-    assert np.array_equal(buffers.read(other), data)
-    data[-1] += 1
-    buffers.write(other, data)
-    assert not buffers.equal(one, other)
+    assert_copied_and_compared_to_the_end(buffers, 4 * 300_001)

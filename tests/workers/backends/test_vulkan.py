@@ -19,6 +19,7 @@ from kernwatch.workers.backends.vulkan.direct.pipeline import build_figures
 from kernwatch.workers.wire.channel import Failed
 from kernwatch.workers.wire.messages import Launch, Pointer, Recipe, Texels
 from tests.workers import scale
+from tests.workers.backends.transfers import assert_copied_and_compared_to_the_end
 from tests.workers.running import compare_files, devices, run_files
 
 pytestmark = pytest.mark.usefixtures("validation_layer")
@@ -57,15 +58,7 @@ def test_every_name_of_the_binding_that_is_used_has_a_value():
 
 @pytest.mark.parametrize("nbytes", [1, 4 * 300_001 + 2, (16 << 20) + 16])
 def test_buffers_are_copied_and_compared_to_their_last_byte(as_on_a_gpu, nbytes):
-    data = np.random.default_rng(0).integers(0, 255, nbytes, np.uint8)
-    one, other = as_on_a_gpu.allocate(nbytes), as_on_a_gpu.allocate(nbytes)
-    as_on_a_gpu.write(one, data)
-    as_on_a_gpu.copy(other, one)
-    assert as_on_a_gpu.equal(one, other)
-    assert np.array_equal(as_on_a_gpu.read(other), data)
-    data[-1] += 1
-    as_on_a_gpu.write(other, data)
-    assert not as_on_a_gpu.equal(one, other)
+    assert_copied_and_compared_to_the_end(as_on_a_gpu, nbytes)
 
 
 def test_an_image_is_compared_without_what_a_larger_one_left_behind(as_on_a_gpu):
