@@ -20,17 +20,25 @@ def gpu_differences(
 ) -> Iterator[Clue]:
     """on_host: the verdict is of the whole call, so waiting counts."""
     fast, slow = ({(one.kind, one.name): one for one in side.activities} for side in change.fast_first(before, after))
-    gone = sorted((one for key, one in fast.items() if key not in slow and one.kind == "kernel"), key=lambda one: -one.time_ns)
+    gone = sorted(
+        (one for key, one in fast.items() if key not in slow and one.kind == "kernel"), key=lambda one: -one.time_ns
+    )
     for key, one in sorted(slow.items(), key=lambda item: -item[1].time_ns):
         other = fast.get(key) or (gone.pop(0) if gone and one.kind == "kernel" else None)
         other = other or Activity(kind=one.kind, name=one.name, count=0, time_ns=0)
         old, new = change.fast_first(other, one)
         part, name = change.part(one.time_ns - other.time_ns), plain_name(new.name)
-        times = f"{format_time(new.time_ns) if new.count else 'no time'} ({format_time(old.time_ns) if old.count else 'none'} before)"
+        times = f"{format_time(new.time_ns) if new.count else 'no time'} "
+        times += f"({format_time(old.time_ns) if old.count else 'none'} before)"
         counts = then_and_now(old.count, new.count, _NOUNS[one.kind])
         if one.kind == "sync":
             if one.count > other.count:
-                yield clue("synchronisation", 0.9 if on_host else 0.14, None, f"the call makes {counts} with the {quoted(name)}")
+                yield clue(
+                    "synchronisation",
+                    0.9 if on_host else 0.14,
+                    None,
+                    f"the call makes {counts} with the {quoted(name)}",
+                )
         elif one.kind != "kernel":
             yield clue("copy", part, None, f"the call makes {counts}, {quoted(name)}, in {times}")
         elif old.count != new.count:
@@ -44,7 +52,9 @@ def gpu_differences(
                 shapes = [f"{counted(side.groups or 0, 'group(s)')} of {side.group_size}" for side in (old, new)]
                 details.append(clue("groups", 0.8, name, f"it is launched as {shapes[1]} threads ({shapes[0]} before)"))
             if (was := before.autotuned.get(old.name)) and (now := after.autotuned.get(new.name)) and was != now:
-                details.append(clue("autotuner", 0.85, name, f"the autotuner chose {quoted(now)} ({quoted(was)} before)"))
+                details.append(
+                    clue("autotuner", 0.85, name, f"the autotuner chose {quoted(now)} ({quoted(was)} before)")
+                )
             yield from (detail.model_copy(update={"weight": max(detail.weight, 0.2) * part}) for detail in details)
 
 
@@ -93,7 +103,9 @@ def line_differences(before: Lines, after: Lines, change: Change) -> Iterator[Cl
         fewer = _calls(others)
         for callee, count in _calls(lines).items():
             if count > fewer[callee]:
-                there = _spent([line for line in (*lines, *ours.get(callee, [])) if callee in (*line.calls, line.function)])
+                there = _spent(
+                    [line for line in (*lines, *ours.get(callee, [])) if callee in (*line.calls, line.function)]
+                )
                 was, now = change.fast_first(fewer[callee], count)
                 text = f"it makes {counted(now, 'call(s)')} of {quoted(callee)} ({number(was)} before)"
                 yield clue("call", 0.7 * change.part(there * slow_scale * (1 - fewer[callee] / count)), name, text)

@@ -30,7 +30,9 @@ def launch_times(sides: Sequence[Sequence[Launch]], times: Sequence[Sequence[flo
         return
     for old, new in pairs:
         fast_ns, slow_ns = change.fast_first(times[0][old], times[1][new])
-        text = f"launch {new + 1} of {len(after)} takes {format_time(times[1][new])} ({format_time(times[0][old])} before)"
+        text = (
+            f"launch {new + 1} of {len(after)} takes {format_time(times[1][new])} ({format_time(times[0][old])} before)"
+        )
         yield clue("launch", 0.45 * change.part(slow_ns - fast_ns), after[new].recipe.entry, text)
     if extra := sorted(set(range(len(sides[slow]))) - {pair[slow] for pair in pairs}, key=lambda at: -times[slow][at]):
         spent = sum(times[slow][index] for index in extra)
@@ -44,7 +46,9 @@ def toolchain(before: Recipe, after: Recipe) -> str | None:
     if before.compiler != after.compiler:
         old, new = (quoted(one.compiler) if one.compiler else "the default compiler" for one in (before, after))
         return f"it is built by {new} ({old} before)"
-    gone, added = ([flag for flag in one.flags if flag not in other.flags] for one, other in ((before, after), (after, before)))
+    gone, added = (
+        [flag for flag in one.flags if flag not in other.flags] for one, other in ((before, after), (after, before))
+    )
     if gone and added:
         return f"it is built with {quoted(' '.join(added))} ({quoted(' '.join(gone))} before)"
     if gone or added:
@@ -53,7 +57,11 @@ def toolchain(before: Recipe, after: Recipe) -> str | None:
 
 
 def _value(scalar: object) -> str | None:
-    if not isinstance(scalar, Scalar) or scalar.count > 1 or not scalar.dtype.startswith(("int", "uint", "float", "bool")):
+    if (
+        not isinstance(scalar, Scalar)
+        or scalar.count > 1
+        or not scalar.dtype.startswith(("int", "uint", "float", "bool"))
+    ):
         return None
     return str(np.frombuffer(bytes.fromhex(scalar.hex), scalar.dtype)[0])
 

@@ -108,7 +108,11 @@ class Loops:
             work = then_and_now(*self._counts(tag), _DEAR[tag][1])
             yield "unrolling", 0.7 if fast > slow else 0.5, f"is unrolled {further}: a turn has {work}"
         elif slow > fast:
-            yield "instructions", 0.3 + 0.2 * self._change.part(self._change.fast_ns * (slow / fast - 1)), f"has {lengths}"
+            yield (
+                "instructions",
+                0.3 + 0.2 * self._change.part(self._change.fast_ns * (slow / fast - 1)),
+                f"has {lengths}",
+            )
         else:
             yield "instructions", 0.2, f"has other operations, in {lengths}"
 
@@ -118,7 +122,9 @@ class Loops:
         kinds = [{tag for one in region.working for tag in one.tags} - {"stack"} for region in (self._fast, self._slow)]
         alike = kinds[0] == kinds[1] and _usual_bits(self._fast, "packed") == _usual_bits(self._slow, "packed")
         grew = self._work > 1 and self._change.ratio > 0.6 * ratio
-        return bool(self._fast.depth and self._slow.depth) and self._in_proportion and ratio >= 1.9 and alike and not grew
+        return (
+            bool(self._fast.depth and self._slow.depth) and self._in_proportion and ratio >= 1.9 and alike and not grew
+        )
 
     def _stride(self) -> Iterator[Found]:
         fast, slow = _longest_step(self._fast), _longest_step(self._slow)

@@ -131,7 +131,9 @@ def threads(before: Profile, after: Profile, change: Change) -> Iterator[Clue]:
     fast, slow = change.fast_first(before.busy_threads, after.busy_threads)
     if fast > slow and min(before.samples.total(), after.samples.total()) > 10 * FEWEST_SAMPLES:
         weight = change.part(change.fast_ns * (fast / slow - 1))
-        yield clue("threads", weight, None, f"it runs on {then_and_now(before.busy_threads, after.busy_threads, 'thread(s)')}")
+        yield clue(
+            "threads", weight, None, f"it runs on {then_and_now(before.busy_threads, after.busy_threads, 'thread(s)')}"
+        )
 
 
 def as_evidence(found: Attribution, more: Sequence[Clue], profiled: bool, unavailable: Sequence[str]) -> Evidence:

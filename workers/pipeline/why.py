@@ -106,6 +106,10 @@ class Explainer:
         if self._across_commits:
             return text
         parts = text.split("`")
-        for pattern, words in ((r" before\b", " in the baseline"), (r" now(?=[).])", " here"), (" no longer v", " not v")):
+        for pattern, words in (
+            (r" before\b", " in the baseline"),
+            (r" now(?=[).])", " here"),
+            (" no longer v", " not v"),
+        ):
             parts[::2] = [re.sub(pattern, words, part) for part in parts[::2]]
         return clip("`".join(parts))

@@ -71,7 +71,9 @@ def _by_profile(
         if one.counters.get("nanoseconds")
     ]
     if len(rates) == len(profiles):  # how many instructions fit in a millisecond is an effect, and no cause
-        more += (one for one in compare_counters(rates[0], rates[1], change, "millisecond") if one.kind != "instructions")
+        more += (
+            one for one in compare_counters(rates[0], rates[1], change, "millisecond") if one.kind != "instructions"
+        )
     more += native.source_line(found, change)
     return native.as_evidence(found, more, True, missing_counters(profiles[0].counters))
 
@@ -123,7 +125,10 @@ def _by_code(entry: str, roots: Sequence[Path], change: Change) -> Attribution:
     whole = Attribution(same_code=False)
     for before, after, (old, new) in changed[:_MOST_CHANGED]:
         trust = 0.4 + 0.6 * min(1, 2 * likeness(new)) if likeness(new) or len(changed) == 1 else 0.14
-        sides = [Code({one.name: one for one in file.functions([symbol]).values()}) for file, symbol in ((before, old), (after, new))]
+        sides = [
+            Code({one.name: one for one in file.functions([symbol]).values()})
+            for file, symbol in ((before, old), (after, new))
+        ]
         for code in sides:
             code.guess_shares("")
         found = attribute(sides[0], sides[1], change)

@@ -3,7 +3,6 @@
 import ctypes
 import json
 import math
-
 import shutil
 import sys
 import threading
@@ -60,7 +59,9 @@ def _locate(files: Sequence[Path], mapped: Mapped) -> Path | str | None:
 
 
 def _integers(step: Step) -> list[int | None]:
-    args = [arg for arg in step.launch.args if not isinstance(arg, LocalMemory) or step.launch.recipe.source[-3:] == ".cl"]
+    args = [
+        arg for arg in step.launch.args if not isinstance(arg, LocalMemory) or step.launch.recipe.source[-3:] == ".cl"
+    ]
     return [
         int(np.frombuffer(bytes.fromhex(arg.hex), arg.dtype)[0])
         if isinstance(arg, Scalar) and "int" in arg.dtype and arg.count == 1
@@ -157,7 +158,9 @@ class Inquiry:
                 program.run(batch)
                 launches += batch
         if restores:  # copying its inputs back is not the kernel's time
-            profile.maps = {pid: [one for one in maps if "/libc." not in one.path] for pid, maps in profile.maps.items()}
+            profile.maps = {
+                pid: [one for one in maps if "/libc." not in one.path] for pid, maps in profile.maps.items()
+            }
         profile.counters = {name: count / launches for name, count in profile.counters.items()}
         return profile
 

@@ -46,7 +46,9 @@ class Binary:
         with path.open("rb") as file:
             elf = ELFFile(file)
             self.machine = elf["e_machine"]
-            self._segments = [(one["p_offset"], one["p_filesz"], one["p_vaddr"]) for one in elf.iter_segments("PT_LOAD")]
+            self._segments = [
+                (one["p_offset"], one["p_filesz"], one["p_vaddr"]) for one in elf.iter_segments("PT_LOAD")
+            ]
         if self.machine not in _READERS:
             raise Unreadable("its instruction set is neither x86-64 nor AArch64")
         self._read, self._architecture, self._frame = _READERS[self.machine]
@@ -102,7 +104,11 @@ class Binary:
         instructions = []
         for address, line in lines:
             one, target = self._read(address, line, framed)
-            if target and one.op not in ("call", "bl") and 0 <= next(iter(one.targets), -1) - symbol.start < symbol.size:
+            if (
+                target
+                and one.op not in ("call", "bl")
+                and 0 <= next(iter(one.targets), -1) - symbol.start < symbol.size
+            ):
                 one.text += f" +{one.targets[0] - symbol.start:#x}"
             elif target and ".cold" not in target:
                 one.callee, one.targets, one.tags = plain_name(target), (), one.tags | {"call"}

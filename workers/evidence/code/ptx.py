@@ -44,8 +44,8 @@ def _function(name: str, body: str, arguments: Sequence[int | None]) -> Function
             if op.startswith(("ld.param", "mov.")):
                 known[target] = values[0] or 0
             elif op.startswith("setp.") and len(values) == 2 and (compare := COMPARISONS.get(op.split(".")[1])):
-                if ".s" in op or min(value or 0 for value in values) >= 0:
-                    known[target] = int(compare(*values))
+                unsigned = 0 if ".s" in op else 2 ** int(op[-2:])
+                known[target] = int(compare(*((value or 0) % unsigned if unsigned else value for value in values)))
         if op.startswith("bra"):
             truth = known.get(guard.strip("@! \t")) if guard else 1
             taken = None if truth is None else bool(truth) != ("!" in guard)

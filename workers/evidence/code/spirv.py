@@ -63,7 +63,9 @@ class _Reader:
 
     def _shown(self, word: str) -> str:
         op, words = self._made.get(word, ("", []))
-        return words[1] if op in ("Constant", "SpecConstant") else f"%{self.names[word]}" if self.names.get(word) else word
+        return (
+            words[1] if op in ("Constant", "SpecConstant") else f"%{self.names[word]}" if self.names.get(word) else word
+        )
 
     def instruction(self, index: int, result: str, op: str, words: list[str], labels: dict[str, int]) -> Instruction:
         if op == "ExtInst":

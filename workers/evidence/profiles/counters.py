@@ -20,7 +20,9 @@ def missing_counters(counters: Mapping[str, float]) -> list[str]:
     return [f"counters of {', '.join(names)} (this host does not give them)"] if names else []
 
 
-def compare_counters(before: Mapping[str, float], after: Mapping[str, float], change: Change, per: str) -> Iterator[Clue]:
+def compare_counters(
+    before: Mapping[str, float], after: Mapping[str, float], change: Change, per: str
+) -> Iterator[Clue]:
     """per: `launch`, or `millisecond` where it is not known how much work was counted."""
     for name, (noun, cost_ns, strength) in _EVENTS.items():
         if name in before and name in after:

@@ -34,7 +34,9 @@ def _ncu(*arguments: str | Path) -> str:
         raise NoProfile(f"it did not finish within {_LIMIT_S} s") from None
     if done.returncode:
         denied = "ERR_NVGPUCTRPERM" in done.stdout
-        raise NoProfile("only root may read this GPU's counters" if denied else f"it ended with status {done.returncode}")
+        raise NoProfile(
+            "only root may read this GPU's counters" if denied else f"it ended with status {done.returncode}"
+        )
     return done.stdout
 
 

@@ -33,7 +33,9 @@ def explain_calls(findings: Iterable[Finding], parents: Parents, work: Work, exp
         with explainer.gathering(finding, thorough) as gathered:
             if base.profile and head.profile:
                 capability = compute_capability(work.device.hardware)
-                gathered.append(Evidence(clues=list(gpu_differences(base.profile, head.profile, change, on_host, capability))))
+                gathered.append(
+                    Evidence(clues=list(gpu_differences(base.profile, head.profile, change, on_host, capability)))
+                )
             if on_host:
                 with work.locks.verifying(work.device.hardware):
                     before, after = (lines(one, explainer.profile_s(thorough)) for one in (base, head))

@@ -50,7 +50,9 @@ def _with_toolchain(clues: list[Clue], base: KernelCandidate, head: KernelCandid
 def _launch_clues(
     base: KernelCandidate, head: KernelCandidate, found: Evidence, change: Change, hardware: str
 ) -> Iterator[Clue]:
-    timed = [[pair for pair in zip(one.launches, one.artifacts, strict=True) if not pair[0].setup] for one in (base, head)]
+    timed = [
+        [pair for pair in zip(one.launches, one.artifacts, strict=True) if not pair[0].setup] for one in (base, head)
+    ]
     launches = [[launch for launch, _ in side] for side in timed]
     yield from launch_times(launches, found.launch_ns, change)
     for places in paired_launches(*([launch.recipe for launch in side] for side in launches)):
@@ -59,7 +61,9 @@ def _launch_clues(
         if found.group_sizes:
             sizes = [side[index] for side, index in zip(found.group_sizes, places, strict=True)]
         sizes = [size[: max((at + 1 for at, count in enumerate(size) if count > 1), default=1)] for size in sizes]
-        clues = list(launch_differences(before, after, sizes, change, found.same_code, old.digests[0] == new.digests[0]))
+        clues = list(
+            launch_differences(before, after, sizes, change, found.same_code, old.digests[0] == new.digests[0])
+        )
         used = [
             Resources(
                 cost.registers,
