@@ -6,7 +6,7 @@ from math import prod
 from kernwatch.workers.evidence.launches import launch_differences, launch_times, paired_launches, toolchain
 from kernwatch.workers.evidence.resources import Resources, resource_differences
 from kernwatch.workers.evidence.wording import Change, clue
-from kernwatch.workers.host.conditions import compute_capability
+from kernwatch.workers.host.capability import compute_capability
 from kernwatch.workers.pipeline.kernels.candidate import KernelCandidate
 from kernwatch.workers.pipeline.kernels.rig import Rig
 from kernwatch.workers.pipeline.why import ACCOUNTS, Explainer
