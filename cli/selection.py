@@ -58,6 +58,12 @@ class Selection(SuiteChoice):
     sanitize: Annotated[
         bool, Option("--sanitize", help="Also run each kernel once under a checker of memory errors, untimed.")
     ] = False
+    explain: Annotated[
+        bool, Option("--explain", help="Profile both sides of every change, to say more of why it happened.")
+    ] = False
+    explain_worst: Annotated[
+        int | None, Option(metavar="N", help="As --explain, for a benchmark's N worst changes: 0, or in a service 3.")
+    ] = None
     python: Annotated[
         str | None, Option(metavar="PATH", help="The interpreter that runs each bench.py. It needs only NumPy.")
     ] = None
@@ -88,9 +94,12 @@ class Selection(SuiteChoice):
                 budget=self.budget,
                 measure_identical=self.measure_identical,
                 sanitize=self.sanitize,
+                explain=self.explain,
+                explain_worst=self.explain_worst,
                 python=self.python,
                 suite=self.suite_options(),
             )
         except ValidationError as error:
             problem = error.errors()[0]
-            refuse(f"--{str(problem['loc'][0]).removesuffix('s')}: {problem['msg'].removeprefix('Value error, ')}")
+            option = str(problem["loc"][0]).removesuffix("s").replace("_", "-")
+            refuse(f"--{option}: {problem['msg'].removeprefix('Value error, ')}")

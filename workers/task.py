@@ -103,6 +103,10 @@ class Options(Model):
     """The interpreter that runs each `bench.py`, on the host that measures. Overrides the repository's choice."""
     sanitize: bool = False
     """Also run each kernel once, untimed, under its backend's checker."""
+    explain: bool = False
+    """Also profile both sides of every change, with counters and source lines."""
+    explain_worst: Annotated[int, Field(ge=0, le=100)] | None = None
+    """As `explain`, for this many of each benchmark's worst changes on a device. A service's workers default to 3."""
     suite: SuiteOptions | None = None
     """Is measured in place of any `bench.py`."""
     tune: Tuning | None = None

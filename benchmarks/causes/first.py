@@ -50,13 +50,17 @@ CAUSES = [
     ),
     vulkan("integer-division", r"division", steps(11, "s += float((k + i) «& 7¦% (n - k)»);")),
     vulkan("barrier", r"barrier", steps(11, "s = s * .5 + v; «¦barrier();»")),
-    python("python-copy", r"`work`.*(astype|copy)", "«¦x = x.astype(np.float64).astype(np.float32)»\n    return 2 * x + 1"),
+    python(
+        "python-copy", r"`work`.*(astype|copy)", "«¦x = x.astype(np.float64).astype(np.float32)»\n    return 2 * x + 1"
+    ),
     python(
         "python-loop",
         r"`work`.*(for |concatenate)",
         "return «2 * x + 1¦np.concatenate([2 * part + 1 for part in np.split(x, 64)])»",
     ),
-    program("program-vectors", r"`work`.*no longer vectorised", EACH + ' { y[i] = 2 * x[i] + 1; «¦__asm__ volatile("");» }'),
+    program(
+        "program-vectors", r"`work`.*no longer vectorised", EACH + ' { y[i] = 2 * x[i] + 1; «¦__asm__ volatile("");» }'
+    ),
     program("program-library", r"`work`.*`powf`", EACH + " y[i] = «x[i] * x[i] * x[i]¦powf(x[i], 3.f)»;"),
     cuda("spills", r"spill", MANY, bounds="«¦__launch_bounds__(256, 8)»"),
     cuda("cuda-doubles", r"double", steps(15, "s = s * «.7f¦.7» + v;")),

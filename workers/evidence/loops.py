@@ -19,8 +19,8 @@ _DEAR = {
     "reciprocal": ("division", "reciprocal(s), which is how a GPU divides", 0.96),
     "atomic": ("atomics", "atomic operation(s)", 0.98),
     "barrier": ("barriers", "barrier(s)", 0.95),
-    "special": ("special functions", "square root(s) or other special operations", 0.95),
-    "gather": ("gathers", "gather(s) or scatters", 0.92),
+    "special": ("special functions", "(square root or special function|square roots or special functions)", 0.95),
+    "gather": ("gathers", "(gather or scatter|gathers or scatters)", 0.92),
     "double": ("precision", "double-precision operation(s)", 0.93),
     "stack": ("stack", "access(es) to the stack, where registers are spilled", 0.85),
     "convert": ("conversions", "conversion(s) between types", 0.6),
@@ -50,7 +50,9 @@ class Loops:
 
     def differences(self) -> Iterator[Found]:
         if self._fast.shape != self._slow.shape:
-            yield from (*self._vectors(), *self._calls(), *self._dear_operations(), *self._length())
+            found = [*self._vectors(), *self._calls(), *self._dear_operations()]
+            yield from found
+            yield from (one for one in self._length() if one[0] != "instructions" or not found)
         yield from self._stride()
 
     def listings(self) -> tuple[LoopListing, LoopListing]:

@@ -64,6 +64,8 @@ def to_result(finding: Finding, work: Work) -> Result:
         notes += _cautions(timing, time_ns, case, device.ceilings or Ceilings())
         if base and base.ok:
             figures |= _comparison(finding, timing, time_ns)
+    if figures["verdict"] in ("slower", "faster"):
+        figures |= {"why": finding.why} | dict(zip(("base_hot_loop", "hot_loop"), finding.loops or (), strict=False))
     return Result(
         benchmark=work.benchmark,
         case=case.values,

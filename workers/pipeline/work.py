@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from kernwatch.reports.models import Device, Gap, Tuned, Values, Verdict, clip, label
+from kernwatch.reports.models import Device, Gap, LoopListing, Reason, Tuned, Values, Verdict, clip, label
 from kernwatch.reports.unmatched import Unmatched
 from kernwatch.workers.host.child import Workspace
 from kernwatch.workers.host.locks import Locks
@@ -92,6 +92,8 @@ class Finding:
     baseline_ns: float | None = None
     """The baseline variant's time. A machine drifts, so the others' times are taken from this and their changes."""
     code_diff: str | None = None
+    why: list[Reason] = field(default_factory=list)
+    loops: tuple[LoopListing, LoopListing] | None = None
     tuned: Tuned | None = None
     notes: list[str] = field(default_factory=list)
 

@@ -9,6 +9,8 @@ from kernwatch.workers.wire.plans import Judge as Judge
 from kernwatch.workers.wire.plans import Objection as Objection
 from kernwatch.workers.wire.plans import Subject as Subject
 from kernwatch.workers.wire.records import Limits, Message, Name, Record, Values
+from kernwatch.workers.wire.traces import Lines as Lines
+from kernwatch.workers.wire.traces import TraceLines as TraceLines
 
 MAX_ACTIVITIES = 32
 

@@ -16,6 +16,7 @@ from kernwatch.workers.children.caller.autotuners import Autotuners, keep_caches
 from kernwatch.workers.children.caller.clocks import Clock, GpuClock
 from kernwatch.workers.children.caller.faults import Seal, explained, status_of
 from kernwatch.workers.children.caller.problems import Problems
+from kernwatch.workers.children.caller.tracing import Tracer
 from kernwatch.workers.children.caller.trial import Trial
 from kernwatch.workers.children.planner import libraries
 from kernwatch.workers.children.planner.imports import Project
@@ -116,6 +117,12 @@ class Caller:
         self._let_go()
         return concluded
 
+    def trace(self, request: m.TraceLines) -> m.Lines:
+        with self._classifying():
+            lines = Tracer(self._root, self._trial).trace(request.seconds)
+        self._let_go()
+        return lines
+
     def list_imports(self, request: m.ListImports) -> m.Imports:
         project, changed = self._project, sorted(os.environ.items() - self._variables.items())
         return m.Imports(
@@ -164,4 +171,4 @@ class Caller:
 def serve_calls(pulse: Pulse) -> None:
     caller = Caller(pulse)
     once = caller.start, caller.meet, caller.pose, caller.compare_problem, caller.judge, caller.list_imports
-    serve(*once, caller.arrange, caller.verify, caller.turn, caller.conclude, explain=caller.explain)
+    serve(*once, caller.arrange, caller.verify, caller.turn, caller.conclude, caller.trace, explain=caller.explain)

@@ -77,6 +77,11 @@ class Trial:
             batch=batch,
         )
 
+    def watch(self, watcher: Callable[[Callable[[], object]], object]) -> None:
+        """One untimed call, which `watcher` is given to make."""
+        self._sample(1, watcher)
+        self._clock.take()
+
     def activities(self) -> list[m.Traced]:
         return table(self._timed)
 
@@ -168,7 +173,7 @@ class Trial:
         assert self._draw is not None
         return outputs.collected(self._given, self._inputs.values() | self._arguments, self._draw)
 
-    def _sample(self, batch: int = 1) -> None:
+    def _sample(self, batch: int = 1, watcher: Callable[[Callable[[], object]], object] | None = None) -> None:
         self._pulse.beat(0)
         self._given, self._arguments = None, {}  # freed now, outside the time
         self._inputs.restore(self._restored)
@@ -191,4 +196,4 @@ class Trial:
                 function(**arguments)
             return function(**arguments)
 
-        self._given, self._arguments = self._clock.time(run), arguments
+        self._given, self._arguments = self._clock.time(partial(watcher, run) if watcher else run), arguments

@@ -11,6 +11,7 @@ from kernwatch.workers.children.launcher.commands import Commands
 from kernwatch.workers.children.launcher.program import Program
 from kernwatch.workers.wire import programs as m
 from kernwatch.workers.wire.channel import EITHER_SIDE, Failed, Pulse, serve
+from kernwatch.workers.wire.evidence import Evidence, ExplainEntry
 from kernwatch.workers.wire.plans import Done
 
 
@@ -36,6 +37,11 @@ class Launcher:
             return {name: found[name] for name in request.names if name in found}
 
         return self._readings(request.site, wanted, request.watch_for_gpu)
+
+    def explain(self, request: ExplainEntry) -> Evidence:
+        from kernwatch.workers.children.launcher.explaining import explain_entry  # most launchers never need it
+
+        return explain_entry(request, [self._program(site).harness for site in request.sites])
 
     def _readings(self, site: m.Site, read: Callable[[], dict[str, m.Reading]], watch_for_gpu: bool) -> m.Readings:
         self._commands.watch_for_gpu = watch_for_gpu and site.suite.device is None and self._has_gpu
@@ -67,5 +73,5 @@ class Launcher:
 
 if __name__ == "__main__":
     launcher = Launcher(Path(sys.argv[1]))
-    handlers = launcher.make, launcher.check, launcher.list_entries, launcher.run
+    handlers = launcher.make, launcher.check, launcher.list_entries, launcher.run, launcher.explain
     serve(*handlers, explain=lambda error: f"{type(error).__name__}: {error}")

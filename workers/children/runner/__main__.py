@@ -14,6 +14,7 @@ from kernwatch.workers.children.runner.buffers import POISONS, Buffers, Memo, st
 from kernwatch.workers.children.runner.builds import Builds
 from kernwatch.workers.wire import messages as m
 from kernwatch.workers.wire.channel import EITHER_SIDE, Failed, Pulse, hand_back, hand_over, serve
+from kernwatch.workers.wire.evidence import Evidence, ExplainKernels
 
 _MAX_LISTING_LINES = 3000  # difflib's time grows with the square
 
@@ -112,6 +113,12 @@ class Runner:
         if blocks:
             blocks.unload()
 
+    def explain(self, request: ExplainKernels) -> Evidence:
+        from kernwatch.workers.children.runner.explaining import Inquiry  # most runners never need it
+
+        self._drop_blocks()
+        return Inquiry(self._driver, request, self._memo, self._pulse).evidence()
+
     def diff(self, request: m.Diff) -> m.Text:
         base, head = (
             "\n".join(map(self._driver.listing, dict.fromkeys(Path(one.folder) for one in side))).splitlines()
@@ -125,4 +132,4 @@ if __name__ == "__main__":
     runner = Runner(Path(sys.argv[1]))
     lifecycle = runner.list_devices, runner.fork, runner.leave, runner.open
     steps_of_a_task = runner.build, runner.verify, runner.arrange, runner.time_block, runner.verify_again, runner.diff
-    serve(*lifecycle, *steps_of_a_task, explain=lambda error: f"{type(error).__name__}: {error}")
+    serve(*lifecycle, *steps_of_a_task, runner.explain, explain=lambda error: f"{type(error).__name__}: {error}")

@@ -17,7 +17,7 @@ from kernwatch.workers.evidence.code.functions import Function
 _READERS = {"EM_X86_64": (x86.read, "x86_64", "%rsp,%rbp"), "EM_AARCH64": (aarch64.read, "aarch64", "x29, sp")}
 _SYMBOL = re.compile(r"(?m)^([0-9a-f]+) ([0-9a-f]+) [TtWwi] (.+)$")
 _LINE = re.compile(r"(?m)^ *([0-9a-f]+):\t(\S.*)$")
-_DECORATION = re.compile(r"[+-]0x[0-9a-f]+$|@.*| \[clone .*|\.(constprop|isra|part|lto_priv|llvm)\..*")
+_DECORATION = re.compile(r"[+-]0x[0-9a-f]+$|@.*| \[clone .*|\.(constprop|isra|part|lto_priv|llvm|localalias)\b.*")
 _PARAMETERS = re.compile(r"(?<!operator)\((?!anonymous)[^()]*(\([^()]*\)[^()]*)*\)( const)?$")
 _POCL = re.compile(r"_pocl_kernel_(.+?)(_workgroup(_fast)?)?")
 _ONE_RUN_BYTES = 8 << 10  # objdump gets through this much sooner than it starts again

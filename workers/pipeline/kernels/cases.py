@@ -6,17 +6,19 @@ from functools import cached_property
 from kernwatch.reports.models import Gap, clip, label
 from kernwatch.workers.host.trouble import HostTrouble
 from kernwatch.workers.pipeline.kernels.candidate import KernelCandidate
+from kernwatch.workers.pipeline.kernels.explaining import explain_kernels
 from kernwatch.workers.pipeline.kernels.rig import Rig
 from kernwatch.workers.pipeline.kernels.runners import DeviceError
 from kernwatch.workers.pipeline.matching import Match
 from kernwatch.workers.pipeline.planning import BenchmarkError, Planner
+from kernwatch.workers.pipeline.why import Explainer
 from kernwatch.workers.pipeline.work import Finding, Progress, Work, relate_to_baseline
 from kernwatch.workers.wire import messages as m
 
 
 def measure_kernels(work: Work) -> Generator[Finding | Gap | Progress, None, None]:
     rig = work.kept.one(Rig, lambda: Rig(work))
-    rig.method = work.method
+    rig.method, explainer = work.method, Explainer(work)
     rig.build_ahead(
         (planner.checkout, variant.launches)
         for _, matches in work.cases
@@ -27,7 +29,7 @@ def measure_kernels(work: Work) -> Generator[Finding | Gap | Progress, None, Non
     for index, (case, matches) in enumerate(work.cases):
         yield work.starting(index)
         try:
-            yield from CaseRun(rig, case, work).findings(matches)
+            yield from CaseRun(rig, case, work, explainer).findings(matches)
         except BenchmarkError as error:
             yield work.gap(str(error), error=True)
         except HostTrouble as error:
@@ -39,8 +41,8 @@ def measure_kernels(work: Work) -> Generator[Finding | Gap | Progress, None, Non
 
 
 class CaseRun:
-    def __init__(self, rig: Rig, case: m.PlannedCase, work: Work) -> None:
-        self._rig, self._case = rig, case
+    def __init__(self, rig: Rig, case: m.PlannedCase, work: Work, explainer: Explainer) -> None:
+        self._rig, self._case, self._explainer = rig, case, explainer
         self._base, self._head, self._laid = work.base, work.head, work.laid
         self._candidates: dict[tuple[Planner, str], KernelCandidate] = {}
 
@@ -80,6 +82,7 @@ class CaseRun:
         if base:
             finding.base = base
             self._compare(finding, base, head)
+            explain_kernels(finding, self._rig, self._explainer)
         else:
             self._rig.verify(head)
             if head.ok and self._base is not self._head:

@@ -17,6 +17,9 @@ from kernwatch.workers.pipeline.timing import Sampler, Timing
 from kernwatch.workers.pipeline.work import Work
 from kernwatch.workers.wire import messages as m
 from kernwatch.workers.wire.channel import Failed
+from kernwatch.workers.wire.evidence import Evidence, ExplainKernels
+
+_PROFILER_S = 90
 
 Key = tuple[Path, str]
 """Of a build: the checkout's root, and the recipe."""
@@ -139,6 +142,15 @@ class Rig:
             with suppress(ChildFailed), self.locks.working():
                 self._diffs[key] = self._runners.main().ask(request, m.Text, BUILD_TIMEOUT_S).text
         return self._diffs.get(key) or None
+
+    def evidence(self, request: ExplainKernels) -> Evidence:
+        """Raises `ChildFailed`, which says nothing of either side."""
+        try:
+            with self.locks.verifying(self.device.hardware):
+                return self._runners.main().ask(request, Evidence, self.method.timeout_s + _PROFILER_S)
+        except ChildFailed:
+            self._runners.close()
+            raise
 
     def _clear_up_after(self, error: Failed) -> None:
         if error.status not in ("unsupported", "build_failed"):

@@ -13,10 +13,12 @@ from kernwatch.reports.units import format_time
 from kernwatch.reports.unmatched import Stage, Unmatched
 from kernwatch.workers.host.trouble import HostTrouble
 from kernwatch.workers.pipeline.planning import Planner
+from kernwatch.workers.pipeline.programs.explaining import explain_entries
 from kernwatch.workers.pipeline.programs.folders import kept_folder, own_folder
 from kernwatch.workers.pipeline.programs.program import Entry, Launcher, Program
 from kernwatch.workers.pipeline.programs.source import Entries, ProgramSource
 from kernwatch.workers.pipeline.timing import Sampler, Timing
+from kernwatch.workers.pipeline.why import Explainer
 from kernwatch.workers.pipeline.work import Finding, Progress, Work
 from kernwatch.workers.wire.plans import PlannedCase
 from kernwatch.workers.wire.programs import Site
@@ -35,6 +37,7 @@ def measure_programs(work: Work) -> Generator[Finding | Gap | Progress, None, No
     if suite.device not in (None, work.device.kind):
         yield _left_out(work, "device", [str(suite.device).upper()])
         return
+    explainer = Explainer(work)
     with kept_folder(work.cache, f"{last.checkout.name} {last.folder}") as kept:
         compiler_cache = own_folder(work.cache.resolve() / "ccache") if work.workspace.sandbox else None
         writable = [kept, *filter(None, [compiler_cache]), *(planner.checkout.root for planner in sides.values())]
@@ -49,7 +52,7 @@ def measure_programs(work: Work) -> Generator[Finding | Gap | Progress, None, No
             if work.device.kind != (suite.device or opened):
                 yield _left_out(work, "device", [opened.upper()])
             elif any(program.listed or program.failure for program in programs.values()):
-                yield from _measure(programs.get("base"), programs.get("head"), work)
+                yield from _measure(programs.get("base"), programs.get("head"), work, explainer)
             else:
                 names = [label({"entry": name}) for program in programs.values() for name in program.offered]
                 yield _left_out(work, "case", names)
@@ -92,7 +95,9 @@ def _prepare(side: str, program: Program, work: Work) -> Iterator[Progress]:
         program.survey(lambda name: work.options.wants_case({"entry": name}))
 
 
-def _measure(base: Program | None, head: Program | None, work: Work) -> Iterator[Finding | Progress]:
+def _measure(
+    base: Program | None, head: Program | None, work: Work, explainer: Explainer
+) -> Iterator[Finding | Progress]:
     if base and work.laid and base.failure and not base.listed:  # it was lent the benchmark, and cannot run it
         base = None
     programs = [program for program in (head, base) if program]
@@ -122,7 +127,9 @@ def _measure(base: Program | None, head: Program | None, work: Work) -> Iterator
     except (KeyboardInterrupt, HostTrouble):
         yield from findings()  # those that were decided
         raise
-    yield from findings()
+    found = list(findings())
+    explain_entries(found, work, explainer)
+    yield from found
 
 
 def _finding(

@@ -13,6 +13,7 @@ from kernwatch.workers.host.trouble import rule_out_the_host
 from kernwatch.workers.pipeline.candidate import Candidate
 from kernwatch.workers.wire import programs as m
 from kernwatch.workers.wire.channel import Failed, Said
+from kernwatch.workers.wire.evidence import Evidence, ExplainEntry
 from kernwatch.workers.wire.plans import Done
 
 Answer = TypeVar("Answer", bound=Said)
@@ -113,6 +114,9 @@ class Program:
         if any(reading.status == "crashed" for reading in answer.entries.values()):
             rule_out_the_host("", self._launcher.workspace.scratch)  # what one entry printed must not end the rest
         return answer.entries
+
+    def evidence(self, request: ExplainEntry) -> Evidence:
+        return self._launcher.ask(request, Evidence)
 
     def entry(self, name: str) -> Entry | None:
         """None where the program is known not to have it."""
