@@ -27,6 +27,7 @@ from kernwatch.workers.protocol import Assignment, Source, TaskProgress
 log = logging.getLogger(__name__)
 
 WATCH_S = 1.0
+EXPLAINED = 3
 SIGNAL_S = 0.5
 
 
@@ -102,12 +103,13 @@ class Attempt:
             base = self._check_out(task.base, folder / "base", outbox) if task.base else None
             builds = (self._project_folder() if task.trusted else folder) / "builds"
             builds.mkdir(exist_ok=True)
+            worst = task.options.explain_worst
             events = measure(
                 task.folders,
                 head,
                 base,
                 [task.device],
-                task.options,
+                task.options.model_copy(update={"explain_worst": EXPLAINED if worst is None else worst}),
                 share=task.share,
                 cache_dir=builds,
                 sandbox=self._sandbox,
