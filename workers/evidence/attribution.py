@@ -119,8 +119,12 @@ class _Comparison:
             self._found.same_code &= region.share < 0.1
             if not waiting and self._sampled and any(one.shape == region.shape for one in fast.regions):
                 continue  # the fast side has it too, where it was not sampled
-            if waiting or not region.depth:
-                self._describe(waiting.pop(0) if waiting else fast.regions[0], region)
+            # Only a profile can show that a loop and straight code do the same work.
+            if other := next((one for one in waiting if self._sampled or bool(one.depth) == bool(region.depth)), None):
+                waiting.remove(other)
+                self._describe(other, region)
+            elif not region.depth:
+                self._describe(fast.regions[0], region)
             else:
                 self._describe_new(fast, region)
         for pair in alike[:2]:
@@ -129,9 +133,9 @@ class _Comparison:
     def _subject(self, region: Region) -> str:
         if not region.depth:
             return "its code outside loops" if len(region.function.regions) > 1 else "its code"
-        if region is not self._hot(region.function)[0]:
-            return "one of its loops"
-        return "its hot loop" if self._sampled and region.own_share else "its main loop"
+        if self._sampled and region.own_share and region is self._hot(region.function)[0]:
+            return "its hot loop"
+        return "its loop" if len(region.function.regions) == 2 else "one of its loops"
 
     def _describe(self, fast: Region, slow: Region) -> None:
         loops, change = Loops(fast, slow, self._change), self._change
@@ -140,7 +144,7 @@ class _Comparison:
         before, after = change.fast_first(fast, slow)
         name, subject = after.function.name, self._subject(slow)
         if bool(fast.depth) != bool(slow.depth):
-            subject = "its hot code" if self._sampled else "its main code"
+            subject = "its hot code"
         if name != before.function.name:
             subject = f"it has the time that {quoted(before.function.name)} had, and {subject}"
         found = list(loops.differences())
