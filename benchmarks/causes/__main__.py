@@ -57,9 +57,7 @@ def main():
         seconds = time.perf_counter() - start
         result = next((one for one in events if isinstance(one, Result)), None)
         if not (result and result.why):
-            print(
-                f"{cause.name}: no change: {(result.verdict, result.message, result.base_message) if result else events}"
-            )
+            print(f"{cause.name}: no change: {(result.verdict, result.message) if result else events}")
             continue
         whole_s += seconds
         ranks.append(next((at for at, one in enumerate(result.why, 1) if re.search(cause.named_by, one.text)), None))
@@ -67,9 +65,7 @@ def main():
             f"{cause.name}: {result.change:+.0%}, rank {ranks[-1]}; evidence took {spent[-1]:.2f} s of {seconds:.1f} s"
         )
         print(*(f"    {reason.text}" for reason in result.why), sep="\n", flush=True)
-    print(
-        f"Of {len(ranks)} changes, {ranks.count(1)} had the cause first, and {sum(map(ranks.count, (1, 2, 3)))} in three."
-    )
+    print(f"Of {len(ranks)} changes, {ranks.count(1)} had it first, and {sum(map(ranks.count, (1, 2, 3)))} in three.")
     print(f"Evidence added {sum(spent) / (whole_s - sum(spent) or 1):.1%}, and at most {max(spent, default=0):.2f} s.")
 
 

@@ -6,7 +6,9 @@ EACH = "for (int i = 0; i < n; i++)"
 STEPS = "float v = x[i], s = 0; for (int k = 0; k < (n >> {shift}); k++) {{ {step} }} y[i] = 2 * v + 1 + 1e-12f * s;"
 MANY = """float a[40], v = x[i], s = 0;
     _Pragma("unroll") for (int j = 0; j < 40; j++) a[j] = v + j;
-    for (int k = 0; k < (n >> 18); k++) { _Pragma("unroll") for (int j = 0; j < 40; j++) a[j] = a[j] * .5f + a[39 - j] * .25f; }
+    for (int k = 0; k < (n >> 18); k++) {
+        _Pragma("unroll") for (int j = 0; j < 40; j++) a[j] = a[j] * .5f + a[39 - j] * .25f;
+    }
     _Pragma("unroll") for (int j = 0; j < 40; j++) s += a[j];
     y[i] = 2 * v + 1 + 1e-12f * s;"""
 

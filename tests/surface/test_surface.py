@@ -43,8 +43,8 @@ ALLOWED = {
 
 # No part imports one that is listed after it.
 ORDER = {
-    "workers": "task protocol settings extras wire host checkouts backends evidence children pipeline devices local agent "
-    "autoscale",
+    "workers": "task protocol settings extras wire host checkouts backends evidence children pipeline devices local "
+    "agent autoscale",
     "service": "settings errors store repositories throttle context calls web access jobs fleet "
     "forges history imports pulls api app",
 }
