@@ -105,7 +105,7 @@ def test_bad_jobs_are_told_why(live, repository):
         ({"head": "--output=/tmp/x"}, "does not name a commit"),
         ({"head": "main:scale"}, "does not name a commit"),
         ({"head": "main\nmain"}, "does not name a commit"),
-        ({"head": "main", "backends": ["metal"]}, "'cuda', not 'metal'"),
+        ({"head": "main", "backends": ["metal"]}, "'command', not 'metal'"),
         ({"head": "main", "backend": "c"}, "backend: Extra inputs"),
         ({"head": "main", "options": {"treshold": 2}}, "has no 'treshold'"),
         ({}, "head: Field required"),
