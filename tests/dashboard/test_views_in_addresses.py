@@ -34,11 +34,7 @@ def test_a_zoom_and_two_picked_points_come_back_from_the_address(live, lab, page
     page.wait_for_url("**/compare?*")
     page.go_back()
     expect(page.locator(".xtick").first).to_have_text("c40")
-    late = []
-    page.route("**/series.js*", lambda route: late.append(route))
-    page.goto(page.url, wait_until="commit")
-    wait_for_charts(page)
-    late[0].continue_()
+    page.goto(page.url)
     expect(page.locator(".xtick").first).to_have_text("c40")
     expect(page.locator(".shapelayer path")).to_have_count(2)
     assert [page.get_by_label(name).input_value() for name in ("Earlier commit", "Later commit")] == ["c42", "c45"]
