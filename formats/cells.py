@@ -61,7 +61,7 @@ def parse_number(text: str, mark: str | None) -> float:
         raise ValueError(
             f"could be {readings['point']:g} or {readings['comma']:g}; set the option decimal to point or comma"
         )
-    return readings["point"]
+    return next(iter(readings.values()))
 
 
 def date_order(column: Iterable[str]) -> str | None:

@@ -58,7 +58,8 @@ def fit_name(text: str) -> str:
         text = f"{text[: MAX_NAME - 13]}…{sha256(text.encode(errors='replace')).hexdigest()[:12]}"
     if _UNSTORABLE.search(text):
         return fit_name(_UNSTORABLE.sub(lambda found: ascii(found[0])[1:-1], text))
-    return normalize("NFC", _COLOUR.sub("", text)).replace("\N{NO-BREAK SPACE}", " ")
+    text = normalize("NFC", _COLOUR.sub("", text)).replace("\N{NO-BREAK SPACE}", " ")
+    return fit_name(text) if len(text) > MAX_NAME else text  # NFC writes a few letters as two
 
 
 def _fit_value(value: Value) -> Value:

@@ -5,11 +5,23 @@ import signal
 import pytest
 from hypothesis import settings
 
+from tests.fresh_seeds import FreshSeeds
+
 # A shell starts a background job with Ctrl-C ignored, which the commands under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fresh-seeds", type=float, metavar="SECONDS", help="Give each property test new examples.")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "parser: a property test of code that reads a file or a tool's output")
+    if seconds := config.getoption("--fresh-seeds"):
+        config.pluginmanager.register(FreshSeeds(seconds))
 
 
 @pytest.fixture(scope="session", autouse=True)

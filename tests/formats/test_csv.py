@@ -152,17 +152,20 @@ def test_a_bad_header(read, text, message):
         read("csv", text)
 
 
+@pytest.mark.parser
 @given(st.floats(1e-30, 1e30))
 def test_a_number_reads_back_exactly(read, number):
     assert values(read, repr(number)) == [number]
 
 
+@pytest.mark.parser
 @given(st.lists(st.text('0123456789,.;:/-+ eE"\nTZan=', max_size=12), min_size=4, max_size=6))
 def test_any_row_is_refused_or_read(read, cells):
     with suppress(BadFile):
         assert all(entry.benchmark for entry in read("csv", HEADER + ",".join(cells)))
 
 
+@pytest.mark.parser
 @given(st.text("=+-@' \t\ra1"))
 def test_protected_text_is_no_formula_and_comes_back(text):
     assert not protect(text).startswith(tuple("=+-@ \t\r"))

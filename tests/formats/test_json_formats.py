@@ -1,4 +1,3 @@
-import copy
 import json
 from contextlib import suppress
 
@@ -10,6 +9,7 @@ from kernwatch.formats import documents
 from kernwatch.formats.entries import BadFile, Skipped
 from kernwatch.formats.units import normalise
 from kernwatch.reports.models import MAX_NAME, MAX_SAMPLES
+from tests.damage import damaged_document
 from tests.formats.files import DOCUMENTS, A, B, action_run, aggregate, data_js, repetition
 
 JANUARY_5 = 1_704_412_800
@@ -143,19 +143,11 @@ def test_another_tools_file_is_refused(read, name):
             read(name, DOCUMENTS[other], commit=A)
 
 
-ANYTHING = st.sampled_from([None, True, 0, -1, 1e308, 10**400, float("nan"), "", "\ud800", "inf", "x" * 300, [], {}])
-
-
+@pytest.mark.parser
 @pytest.mark.parametrize("name", DOCUMENTS)
 @given(data=st.data())
 def test_a_damaged_document_is_refused_or_gives_sound_entries(read, name, data):
-    node = document = copy.deepcopy(DOCUMENTS[name])
-    while True:
-        key = data.draw(st.sampled_from(list(node) if isinstance(node, dict) else range(len(node))))
-        if not (node[key] and isinstance(node[key], dict | list) and data.draw(st.integers(0, 9))):
-            break
-        node = node[key]
-    node[key] = data.draw(ANYTHING)
+    document = data.draw(damaged_document(DOCUMENTS[name]))
     with suppress(BadFile):
         for entry in read(name, document, commit=A):
             assert 0 < len(entry.benchmark.encode().decode()) <= MAX_NAME or isinstance(entry, Skipped)

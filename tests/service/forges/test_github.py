@@ -218,6 +218,7 @@ def test_a_delivery_sent_as_a_form_reads_the_same(hosted):
     assert read(delivery | {"content": urlencode({"payload": delivery["content"]}).encode()}) == read(delivery)
 
 
+@pytest.mark.parser
 @given(st.sampled_from(["pull_request", "issue_comment", "push"]), st.sampled_from([b"", b"payload="]), st.binary())
 def test_any_other_body_is_a_validation_error(kind, start, rest):
     with pytest.raises(ValidationError):

@@ -36,6 +36,7 @@ def test_a_mention_of_a_command_is_none(body):
     assert command_text(body) is None
 
 
+@pytest.mark.parser
 @given(st.lists(st.sampled_from(["run", "accept", "--case", "--backend", "'", "=", "c", "n=1"]) | st.text()))
 def test_any_text_is_a_command_or_a_refusal(words):
     with suppress(Refused):

@@ -136,6 +136,7 @@ def test_submodules_come_only_from_at_or_below_an_allowed_address():
     assert allowed_address("https://h.git/a", ["https://h"]) is None
 
 
+@pytest.mark.parser
 @given(st.text(alphabet="-a/.:~^@{} \n\0*+", max_size=6))
 def test_a_ref_that_is_taken_is_no_option_range_or_refspec(ref):
     try:

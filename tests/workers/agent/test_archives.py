@@ -82,6 +82,7 @@ def paths(*parts):
     return st.lists(st.sampled_from(parts), min_size=1, max_size=3).map("/".join)
 
 
+@pytest.mark.parser
 @settings(max_examples=200)
 @given(st.dictionaries(paths("a", "b", "c"), st.just("") | paths("a", "b", "..", "."), max_size=4))
 def test_no_mix_of_links_leads_out(entries):

@@ -37,6 +37,7 @@ def test_large_integers_are_exact_and_fields_are_named():
     assert first_difference("y", actual, expected).startswith("y.key[0] is")
 
 
+@pytest.mark.parser
 @given(st.lists(st.integers(0, 2**18), max_size=20))
 def test_spirv_is_refused_or_survives_a_round_trip(words):
     data = struct.pack(f"<{5 + len(words)}I", 0x07230203, 0x10000, 0, 9, 0, *words)
@@ -46,6 +47,7 @@ def test_spirv_is_refused_or_survives_a_round_trip(words):
         Module(data[1:])
 
 
+@pytest.mark.parser
 @given(
     st.dictionaries(
         st.text("abc", min_size=1, max_size=8),
