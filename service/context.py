@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from anyio import CapacityLimiter
 
 from kernwatch.service.errors import InvalidError
+from kernwatch.service.repositories.git import check_git
 from kernwatch.service.repositories.mirrors import Mirror
 from kernwatch.service.settings import Settings
 from kernwatch.service.store.database import Database
@@ -53,6 +54,7 @@ class Service:
 
 def open_service(settings: Settings) -> Service:
     """Opens and migrates the database. It starts nothing: background work runs with the app."""
+    check_git()
     settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     database = Database(settings)
     database.migrate()

@@ -9,10 +9,21 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from kernwatch.reports.models import clip
+from kernwatch.reports.versions import too_old
 from kernwatch.service.errors import InvalidError, RepositoryError
 from kernwatch.service.repositories.addresses import redact
 
+MIN_GIT = "2.33"  # for `rev-list --no-commit-header`
 _REF = re.compile(r"(?!.*\.\.)(?!.*@\{)[^-^~+:/?*\[\\\s\x00-\x1f\x7f][^:?*\[\\\s\x00-\x1f\x7f]{0,254}")
+
+
+def check_git() -> None:
+    try:
+        version = subprocess.run(["git", "version"], capture_output=True, text=True).stdout
+    except FileNotFoundError:
+        raise InvalidError(f"The service cannot start: install git {MIN_GIT} or newer.") from None
+    if problem := too_old("git", version, MIN_GIT):
+        raise InvalidError(f"The service cannot start: {problem}.")
 
 
 def check_ref(ref: str) -> str:

@@ -1,5 +1,6 @@
 """Connections, transactions and migrations, alike on SQLite and PostgreSQL."""
 
+import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -12,9 +13,12 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import Session
 
+from kernwatch.reports.versions import too_old
 from kernwatch.service.errors import InvalidError, UnavailableError
 from kernwatch.service.settings import Settings
 
+MIN_SQLITE = "3.35"  # for RETURNING
+MIN_POSTGRESQL = "13"  # for DBOS's gen_random_uuid()
 BUSY_TIMEOUT_S = 60
 # How long a frozen replica keeps a lock taken with `Database.lock`.
 LOCK_IDLE_S = 120
@@ -53,6 +57,8 @@ def sqlite_engine(url: URL, **options: Any) -> Engine:
 
 
 def _transactional_sqlite_engine(url: URL) -> Engine:
+    if problem := too_old("SQLite", sqlite3.sqlite_version, MIN_SQLITE):
+        raise InvalidError(f"{problem}. Use a Python that is linked with a newer one.")
     engine = sqlite_engine(url, hide_parameters=True)
 
     @event.listens_for(engine, "connect")
@@ -148,6 +154,11 @@ class Database:
         from alembic.config import Config
         from alembic.util import CommandError
 
+        if not self.is_sqlite:
+            with self.engine.connect() as connection:
+                version = connection.execute(text("SHOW server_version")).scalar_one()
+            if problem := too_old("PostgreSQL", version, MIN_POSTGRESQL):
+                raise InvalidError(f"{problem}.")
         config = Config()
         config.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
         with self.lock("migrate"), self.write() as session:

@@ -9,7 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from kernwatch.reports.models import Commit, clip
+from kernwatch.reports.versions import too_old
 
+MIN_GIT = "2.30"  # for `rev-parse --end-of-options`
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 # A sparse index would leave files out, and a split one would write its shared half into the user's repository.
 _PLAIN_INDEX = ("-c", "core.sparseCheckout=false", "-c", "index.sparse=false", "-c", "core.splitIndex=false")
@@ -62,6 +64,8 @@ def _why_no_commit(root: Path, ref: str) -> str:
 
 def resolve(root: Path, ref: str) -> Commit:
     if not (sha := _commit(root, ref)):
+        if problem := too_old("git", _git(root, "version"), MIN_GIT):
+            raise GitError(problem)
         raise GitError(f"{ref!r} is not a commit of this repository{_why_no_commit(root, ref)}")
     subject = _git(root, "show", "--no-patch", "--no-show-signature", "--encoding=UTF-8", "--format=%s", sha, "--")
     return Commit(sha=sha, subject=clip(subject.strip()))
