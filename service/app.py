@@ -32,6 +32,7 @@ from kernwatch.service.fleet.replicas import run_replica
 from kernwatch.service.forges.github.webhooks import MAX_DELIVERY_BYTES
 from kernwatch.service.history import job_results, polling
 from kernwatch.service.history.series import pruning
+from kernwatch.service.jobs.old_logs import prune_logs
 from kernwatch.service.pulls import events, links, publishing
 from kernwatch.service.settings import Settings
 from kernwatch.service.store.tables import Project
@@ -65,6 +66,7 @@ PERIODIC: list[Periodic] = [
     Periodic(workflows.prune_workflows, every_s=600),
     Periodic(polling.poll, every_s=lambda settings: settings.branch_poll_s),
     Periodic(pruning.prune_regularly, every_s=3600),
+    Periodic(prune_logs, every_s=3600),
     Periodic(events.poll, every_s=lambda settings: settings.pull_poll_s),
 ]
 

@@ -42,6 +42,8 @@ class Settings(BaseSettings):
     """How often followed branches are fetched, and an alert webhook that failed is tried again."""
     keep_samples_days: Annotated[float, Field(gt=0, le=36_500)] | None = None
     """Raw samples are deleted at this age, and their summaries stay. By default they are kept."""
+    keep_logs_days: Annotated[float, Field(gt=0, le=36_500)] | None = None
+    """A job's log is deleted this long after its end. By default it is kept."""
 
     github_api_url: HttpUrl | None = None
     """`https://HOST/api/v3` on Enterprise; github.com's by default."""
