@@ -17,8 +17,12 @@ def backup(file: Annotated[Path, typer.Argument(help="The file to make.")], data
         from kernwatch.service.settings import Settings
         from kernwatch.service.store.backup import back_up
 
-        rows = back_up(validated(Settings, data_dir=find(data)), file)
+        settings = validated(Settings, data_dir=find(data))
+        rows = back_up(settings, file)
     typer.echo(f"Wrote {rows:,} rows to {file}")
+    if settings.secret_key or settings.secret_key_file.exists():
+        key = "KERNWATCH_SECRET_KEY" if settings.secret_key else settings.secret_key_file
+        typer.echo(f"Its passwords and webhooks can be restored only with the key in {key}. Keep that elsewhere.")
 
 
 def restore(

@@ -31,6 +31,7 @@ from kernwatch.service.fleet import sweeps
 from kernwatch.service.fleet.replicas import run_replica
 from kernwatch.service.forges.github.webhooks import MAX_DELIVERY_BYTES
 from kernwatch.service.history import job_results, polling
+from kernwatch.service.history.resealing import reseal_secrets
 from kernwatch.service.history.series import pruning
 from kernwatch.service.jobs.old_logs import prune_logs
 from kernwatch.service.pulls import events, links, publishing
@@ -91,6 +92,7 @@ def health(service: ServiceDep) -> dict[str, str]:
 def create_app(settings: Settings) -> FastAPI:
     """Migrates the database at once. Background work runs while the app is served, for one app in a process."""
     service = open_service(settings)
+    reseal_secrets(service)
     service.on_job_end = ON_JOB_END
     service.git_credentials = GIT_CREDENTIALS
 

@@ -10,6 +10,7 @@ from anyio import CapacityLimiter
 from kernwatch.service.errors import InvalidError
 from kernwatch.service.repositories.git import check_git
 from kernwatch.service.repositories.mirrors import Mirror
+from kernwatch.service.repositories.passwords import lost_passwords, repository_address
 from kernwatch.service.settings import Settings
 from kernwatch.service.store.database import Database
 from kernwatch.service.store.tables import Project
@@ -41,7 +42,8 @@ class Service:
         self.fetching_readers = threading.BoundedSemaphore(4)
 
     def mirror(self, project: Project) -> Mirror:
-        if project.repository is None:
+        keys = self.database.keys
+        if (address := repository_address(keys, project)) is None:
             raise InvalidError(f"Project {project.name!r} has no repository. An admin can give it one.")
         name = f"{project.id}-{hashlib.sha256(project.name.encode()).hexdigest()[:8]}.git"
         path = self.settings.data_dir.resolve() / "mirrors" / name
@@ -49,7 +51,7 @@ class Service:
         def credentials() -> dict[str, str]:
             return {key: value for source in self.git_credentials for key, value in source(self, project).items()}
 
-        return Mirror(path, project.repository, self.settings.git_timeout_s, credentials)
+        return Mirror(path, address, self.settings.git_timeout_s, credentials, lost_passwords(keys, project))
 
 
 def open_service(settings: Settings) -> Service:

@@ -18,6 +18,8 @@ class Settings(BaseSettings):
     """`postgresql://user:password@host/name`; SQLite in the data folder by default."""
     admin_token: SecretStr | None = None
     """The first token. Without it, one is made in the data folder."""
+    secret_key: SecretStr | None = None
+    """Encrypts stored passwords and webhooks. Earlier keys may follow, after commas."""
     public_url: str | None = None
     """Where people reach the dashboard, for links in comments and notifications."""
 
@@ -59,3 +61,7 @@ class Settings(BaseSettings):
     @property
     def admin_token_file(self) -> Path:
         return self.data_dir / "admin-token"
+
+    @property
+    def secret_key_file(self) -> Path:
+        return self.data_dir / "secret-key"

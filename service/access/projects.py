@@ -13,6 +13,7 @@ from kernwatch.service.context import Service
 from kernwatch.service.errors import ConflictError, InvalidError, NotFoundError, RepositoryError
 from kernwatch.service.repositories.addresses import check_address
 from kernwatch.service.repositories.git import git
+from kernwatch.service.repositories.passwords import sealed_columns
 from kernwatch.service.store.database import insert
 from kernwatch.service.store.locks import lock_rows, lock_tasks_and_jobs
 from kernwatch.service.store.tables import Job, Project, Role, Worker
@@ -64,8 +65,9 @@ def _check_local_repository(service: Service, address: str | None) -> None:
 
 def create_project(service: Service, new: NewProject) -> Project:
     _check_local_repository(service, new.repository)
+    columns = sealed_columns(service.database.keys, new.model_dump(), {})
     with service.database.write() as session:
-        statement = insert(session, Project).values(new.model_dump()).on_conflict_do_nothing().returning(Project)
+        statement = insert(session, Project).values(columns).on_conflict_do_nothing().returning(Project)
         project = session.scalar(statement)
     if project is None:
         raise ConflictError(f"A project named {new.name!r} exists already.")
@@ -76,8 +78,9 @@ def change_project(service: Service, project: Project, change: ProjectChange) ->
     """Sets only the fields that were given."""
     _check_local_repository(service, change.repository)
     with service.database.write() as session:
-        project = session.get_one(Project, project.id)
-        for name, value in change.model_dump(exclude_unset=True).items():
+        project = session.get_one(Project, project.id, with_for_update={"key_share": True})
+        columns = sealed_columns(service.database.keys, change.model_dump(exclude_unset=True), project.passwords)
+        for name, value in columns.items():
             setattr(project, name, value)
     return project
 

@@ -3,7 +3,6 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Depends
-from pydantic import BaseModel
 
 from kernwatch.reports.models import Name
 from kernwatch.service.api.dependencies import AdminDep, AdminProject, ReadProject, ServiceDep, SubmitProject
@@ -11,9 +10,9 @@ from kernwatch.service.errors import NotFoundError
 from kernwatch.service.history.alerts import triage, views
 from kernwatch.service.history.alerts.triage import Triage
 from kernwatch.service.history.alerts.views import AlertView
-from kernwatch.service.history.alerts.webhook import NewWebhook, set_webhook
+from kernwatch.service.history.alerts.webhook import NewWebhook, WebhookView, read_webhook, set_webhook
 from kernwatch.service.history.bodies import Affected
-from kernwatch.service.history.tables import Alert, AlertWebhook, Failure
+from kernwatch.service.history.tables import Alert, Failure
 from kernwatch.service.web.paging import Page, PagingDep, RowId
 
 router = APIRouter(prefix="/projects/{name}", tags=["history"])
@@ -64,20 +63,11 @@ def triage_failure(id: RowId, decision: Triage, project: SubmitProject, service:
     return triage.triage_failure(service, project.id, id, decision)
 
 
-class WebhookView(BaseModel):
-    url: str
-    signed: bool
-    error: str | None
-    """Why the last delivery failed."""
-
-
 @router.get("/alert-webhook")
 def get_alert_webhook(project: AdminProject, service: ServiceDep) -> WebhookView:
-    with service.database.read() as session:
-        webhook = session.get(AlertWebhook, project.id)
-    if webhook is None:
+    if (webhook := read_webhook(service, project.id)) is None:
         raise NotFoundError("The project has no alert webhook.")
-    return WebhookView(url=webhook.url, signed=bool(webhook.secret), error=webhook.error)
+    return webhook
 
 
 @router.put("/alert-webhook")

@@ -291,5 +291,6 @@ class AlertWebhook(Base):
 
     project_id: Mapped[int] = child_of("projects.id", primary_key=True)
     url: Mapped[str]
+    """Encrypted, like `secret`."""
     secret: Mapped[str | None]
     error: Mapped[str | None]

@@ -55,8 +55,8 @@ def remote_config(address: str) -> dict[str, str]:
 def submodule_address(parent: str, url: str) -> str:
     """What a `url` in `.gitmodules` stands for, with no password."""
     if not url.startswith(("./", "../")):
-        return _without_password(url)
-    address = _without_password(parent).rstrip("/")
+        return without_password(url)
+    address = without_password(parent).rstrip("/")
     while url.startswith(("./", "../")):
         step, _, url = url.partition("/")
         if step == "..":
@@ -71,12 +71,12 @@ def allowed_address(address: str, allowed: Sequence[str]) -> str | None:
         return None
     for prefix in sorted(allowed, key=lambda each: len(redact(each)), reverse=True):
         prefix = prefix.rstrip("/").removesuffix(".git")
-        rest = address.removeprefix(_without_password(prefix))
-        if address.startswith(_without_password(prefix)) and re.fullmatch(r"\.git/?|(/.*)?", rest):
+        rest = address.removeprefix(without_password(prefix))
+        if address.startswith(without_password(prefix)) and re.fullmatch(r"\.git/?|(/.*)?", rest):
             return prefix + rest
     return None
 
 
-def _without_password(address: str) -> str:
+def without_password(address: str) -> str:
     """The user of an ssh address is no secret, and is needed."""
     return redact(address) if address.startswith(("https://", "http://")) else address

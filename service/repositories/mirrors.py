@@ -52,10 +52,17 @@ class Mirror:
     timeout_s: float
     credentials: Callable[[], Mapping[str, str]] = field(default=dict, compare=False)
     """Git configuration for one fetch."""
+    caveat: str = field(default="", compare=False)
+    """A likely reason for a fetch to fail."""
 
     def git(self, *arguments: str, config: Mapping[str, str] | None = None, stdin: bytes = b"") -> bytes:
         self.create()
-        return git(self.path, *arguments, timeout_s=self.timeout_s, config=config, stdin=stdin)
+        try:
+            return git(self.path, *arguments, timeout_s=self.timeout_s, config=config, stdin=stdin)
+        except RepositoryError as error:
+            if self.caveat and "remote.origin.url" in (config or {}):
+                raise RepositoryError(f"{error} {self.caveat}") from None
+            raise
 
     def fetch(self) -> None:
         """Brings every branch and tag up to date."""
@@ -87,7 +94,8 @@ class Mirror:
 
     def submodule(self, address: str) -> "Mirror":
         """A mirror of its own, so that its commits are never taken for the project's. It gets no forge's token."""
-        return Mirror(self.path / "submodules" / f"{_digest(redact(address))}.git", address, self.timeout_s)
+        path = self.path / "submodules" / f"{_digest(redact(address))}.git"
+        return Mirror(path, address, self.timeout_s, caveat=self.caveat)
 
     def branches(self) -> dict[str, str]:
         """Each branch's commit, as of the last fetch."""
@@ -96,7 +104,7 @@ class Mirror:
 
     def default_branch(self) -> str | None:
         """Asks the repository."""
-        answer = self.git("ls-remote", "--symref", "origin", "HEAD", config=self._remote())
+        answer = self.git("ls-remote", "--symref", "origin", "HEAD", config=self.remote())
         found = re.match(r"ref: refs/heads/(\S+)\tHEAD", answer.decode(errors="replace"))
         return found[1] if found else None
 
@@ -152,12 +160,12 @@ class Mirror:
                 self._fetch("origin", f"+{ref}:{ref}")
         return self.find(ref)
 
-    def _remote(self) -> dict[str, str]:
+    def remote(self) -> dict[str, str]:
         return {**remote_config(self.address), **self.credentials()}
 
     def _fetch(self, *arguments: str) -> None:
         # Commits that a force-push left behind are kept, since jobs and series still name them.
-        config = self._remote() | {"gc.pruneExpire": "never", "gc.autoDetach": "false"}
+        config = self.remote() | {"gc.pruneExpire": "never", "gc.autoDetach": "false"}
         command = "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--update-shallow", *arguments
         self.create()
         with self.exclusive("fetch"):

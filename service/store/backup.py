@@ -1,6 +1,6 @@
 """A backup is one SQLite file with the service's tables, whichever database it came from and whichever it goes to.
 
-Nothing else needs keeping: mirrors are cloned again, and DBOS's work is rebuilt from the `calls` table.
+Only the key of its secrets needs keeping too: mirrors are cloned again, and DBOS's work is rebuilt from `calls`.
 """
 
 import os
@@ -62,6 +62,7 @@ def restore(settings: Settings, source: Path) -> int:
     with _scratch(settings.data_dir) as (backup, file), _opened(settings) as database:
         shutil.copyfile(source, file)
         _check(backup, source)
+        backup.keys = database.keys  # An older backup's secrets are encrypted on the way.
         backup.migrate()
         database.migrate()
         with backup.engine.connect() as connection, database.write() as session:

@@ -3,7 +3,8 @@
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -16,6 +17,7 @@ from sqlalchemy.orm import Session
 from kernwatch.reports.versions import too_old
 from kernwatch.service.errors import InvalidError, UnavailableError
 from kernwatch.service.settings import Settings
+from kernwatch.service.store.keys import Keys, load_keys
 
 MIN_SQLITE = "3.35"  # for RETURNING
 MIN_POSTGRESQL = "13"  # for DBOS's gen_random_uuid()
@@ -64,6 +66,7 @@ def _transactional_sqlite_engine(url: URL) -> Engine:
     @event.listens_for(engine, "connect")
     def leave_transactions_to_us(connection: Any, _record: object) -> None:
         connection.isolation_level = None
+        connection.execute("PRAGMA secure_delete=ON")  # or a secret would stay in the file after it was encrypted
 
     # A transaction that reads and then writes fails at once unless it took the write lock at its start.
     @event.listens_for(engine, "begin")
@@ -98,6 +101,7 @@ def _postgresql_engine(url: URL, idle_s: float) -> Engine:
 
 class Database:
     def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self.url = database_url(settings)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self.engine = (
@@ -108,6 +112,10 @@ class Database:
         self._writing_engine = self.engine.execution_options(writes=True)
         self._locks: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
         self._locks_guard = threading.Lock()
+
+    @cached_property
+    def keys(self) -> Keys:
+        return load_keys(self._settings)
 
     def read(self) -> Session:
         """A session for a `with` block. Rows stay readable after it."""
@@ -152,6 +160,7 @@ class Database:
     def migrate(self, revision: str = "head") -> None:
         from alembic import command
         from alembic.config import Config
+        from alembic.runtime.migration import MigrationContext
         from alembic.util import CommandError
 
         if not self.is_sqlite:
@@ -160,15 +169,21 @@ class Database:
             if problem := too_old("PostgreSQL", version, MIN_POSTGRESQL):
                 raise InvalidError(f"{problem}.")
         config = Config()
+        config.attributes["keys"] = lambda: self.keys
         config.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
         with self.lock("migrate"), self.write() as session:
             config.attributes["connection"] = session.connection()
+            before = MigrationContext.configure(session.connection()).get_current_revision()
             try:
                 command.upgrade(config, revision)
+                migrated = before != MigrationContext.configure(session.connection()).get_current_revision()
             except CommandError as error:
                 raise InvalidError(
                     f"The database was written by a newer kernwatch; upgrade this one. {error}"
                 ) from None
+        if self.is_sqlite and migrated:  # Until its log is folded in, the file has what the migrations replaced.
+            with closing(self.engine.raw_connection()) as raw:
+                raw.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def after_commit(session: Session, callback: Callable[[], None]) -> None:

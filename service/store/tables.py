@@ -81,11 +81,12 @@ class Project(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     name: Mapped[str] = mapped_column(unique=True)
     repository: Mapped[str | None]
-    """May hold a password: show it through `addresses.redact`."""
+    """Without its password, like `submodules_from`."""
     public: Mapped[bool] = mapped_column(default=True)
     paths: Mapped[list[str]] = mapped_column(default=list)
     submodules_from: Mapped[list[str]] = mapped_column(default=list)
-    """May hold passwords too."""
+    passwords: Mapped[dict[str, Any]] = mapped_column(default=dict, server_default="{}")
+    """For each of those two fields, by address, the encrypted address with its password."""
     created_at: Mapped[datetime] = mapped_column(default=now)
 
 

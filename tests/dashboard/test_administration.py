@@ -59,7 +59,11 @@ def test_a_project_is_added_changed_and_removed(live, page):
     with page.expect_navigation():
         press(page, "Save")
     stored = live.project_row(taken)
-    assert (stored.repository, stored.public, stored.paths) == (address, False, ["kernels", "include"])
+    assert (live.service.mirror(stored).address, stored.public, stored.paths) == (
+        address,
+        False,
+        ["kernels", "include"],
+    )
 
     press(page, "Remove the project")
     page.get_by_role("link", name="Cancel").click()

@@ -11,6 +11,8 @@ from kernwatch.dashboard.pages.visit import ActionDep, Confirmed, VisitDep, page
 from kernwatch.service.access import projects
 from kernwatch.service.history.tables import Series
 from kernwatch.service.repositories.addresses import redact
+from kernwatch.service.repositories.passwords import repository_address, submodule_addresses
+from kernwatch.service.store.keys import Keys
 from kernwatch.service.store.tables import Job, Project
 
 router = page_router()
@@ -65,17 +67,17 @@ def settings_page(name: str, visit: VisitDep) -> Response:
     return visit.page("admin/project.html", project, form=visit.form(visit.request.url.path, stored))
 
 
-def _changes(project: Project, form: ProjectForm) -> projects.ProjectChange:
-    values = form.values(project.submodules_from) | {
-        "repository": form.values([project.repository or ""])["repository"]
-    }
-    return checked(projects.ProjectChange, {key: new for key, new in values.items() if new != getattr(project, key)})
+def _changes(keys: Keys, project: Project, form: ProjectForm) -> projects.ProjectChange:
+    repository, submodules = repository_address(keys, project), submodule_addresses(keys, project)
+    values = form.values(submodules) | {"repository": form.values([repository or ""])["repository"]}
+    stored = {"repository": repository, "submodules_from": submodules, "public": project.public, "paths": project.paths}
+    return checked(projects.ProjectChange, {key: new for key, new in values.items() if new != stored[key]})
 
 
 @router.post("/projects/{name}/settings")
 def change_project(name: str, visit: ActionDep, form: Annotated[ProjectForm, Form()]) -> Response:
     project = visit.project(name, "admin")
-    change = _changes(project, form)
+    change = _changes(visit.service.database.keys, project, form)
     change.authorise(visit.caller)
     with blaming("repository"):
         projects.change_project(visit.service, project, change)

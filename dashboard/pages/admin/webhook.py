@@ -7,8 +7,7 @@ from fastapi import Form, Response
 
 from kernwatch.dashboard.pages.forms import checked
 from kernwatch.dashboard.pages.visit import ActionDep, Confirmed, VisitDep, page_router, redirect
-from kernwatch.service.history.alerts.webhook import NewWebhook, set_webhook
-from kernwatch.service.history.tables import AlertWebhook
+from kernwatch.service.history.alerts.webhook import NewWebhook, read_webhook, set_webhook
 
 router = page_router()
 
@@ -16,8 +15,7 @@ router = page_router()
 @router.get("/projects/{name}/settings/webhook")
 def webhook_page(name: str, visit: VisitDep) -> Response:
     project = visit.project(name, "admin")
-    with visit.service.database.read() as session:
-        webhook = session.get(AlertWebhook, project.id)
+    webhook = read_webhook(visit.service, project.id)
     # The rest of a chat service's address is its secret.
     return visit.page("admin/webhook.html", project, webhook=webhook, host=webhook and urlsplit(webhook.url).hostname)
 

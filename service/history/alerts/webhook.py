@@ -4,7 +4,7 @@ import hmac
 from urllib.parse import quote
 
 import httpx
-from pydantic import AnyHttpUrl, Field
+from pydantic import AnyHttpUrl, BaseModel, Field
 from pydantic_core import to_json
 from sqlalchemy import ColumnElement, delete, func, select, update
 from sqlalchemy.orm import Session
@@ -14,12 +14,14 @@ from kernwatch.service.calls.durable import defer, durable
 from kernwatch.service.context import Service
 from kernwatch.service.history.alerts.views import AlertView, FailureView, alert_views, failure_views
 from kernwatch.service.history.tables import Alert, AlertWebhook, Failure, Incident
+from kernwatch.service.store.keys import REMEDY, Keys
 from kernwatch.service.store.tables import Project
 from kernwatch.service.web.bodies import StrictBody
 
 TIMEOUT_S = 10
 MAX_GROUPS = 20
 MAX_LISTED = 100
+UNREADABLE = f"The webhook's address cannot be decrypted. {REMEDY}"
 
 _TABLES: tuple[type[Incident], ...] = Failure, Alert
 
@@ -28,6 +30,13 @@ class NewWebhook(StrictBody):
     url: AnyHttpUrl = Field(max_length=2000)
     secret: Name | None = None
     """Signs each body, in `X-Kernwatch-Signature-256`."""
+
+
+class WebhookView(BaseModel):
+    url: str
+    signed: bool
+    error: str | None
+    """Why the last delivery failed."""
 
 
 def set_webhook(service: Service, project: Project, webhook: NewWebhook | None) -> None:
@@ -39,7 +48,17 @@ def set_webhook(service: Service, project: Project, webhook: NewWebhook | None) 
                 earlier = table.project_id == project.id, ~table.announced
                 session.execute(update(table).where(*earlier).values(announced=True))
         if webhook is not None:
-            session.add(AlertWebhook(project_id=project.id, url=str(webhook.url), secret=webhook.secret))
+            seal = service.database.keys.seal
+            url, secret = seal(str(webhook.url)), webhook.secret and seal(webhook.secret)
+            session.add(AlertWebhook(project_id=project.id, url=url, secret=secret))
+
+
+def read_webhook(service: Service, project_id: int) -> WebhookView | None:
+    with service.database.read() as session:
+        if (webhook := session.get(AlertWebhook, project_id)) is None:
+            return None
+    url = service.database.keys.unseal(webhook.url)
+    return WebhookView(url=url or "", signed=bool(webhook.secret), error=webhook.error if url else UNREADABLE)
 
 
 def _waiting(table: type[Incident], project_id: int) -> list[ColumnElement[bool]]:
@@ -85,13 +104,16 @@ def _body(
     )
 
 
-def _post(webhook: AlertWebhook, body: bytes) -> str | None:
+def _post(keys: Keys, webhook: AlertWebhook, body: bytes) -> str | None:
     """What went wrong. The address is a secret in itself, so it is left out."""
+    url, secret = keys.unseal(webhook.url), keys.unseal(webhook.secret) if webhook.secret else ""
+    if url is None or secret is None:
+        return UNREADABLE
     headers = {"Content-Type": "application/json"}
-    if webhook.secret:
-        headers["X-Kernwatch-Signature-256"] = f"sha256={hmac.new(webhook.secret.encode(), body, 'sha256').hexdigest()}"
+    if secret:
+        headers["X-Kernwatch-Signature-256"] = f"sha256={hmac.new(secret.encode(), body, 'sha256').hexdigest()}"
     try:
-        with httpx.stream("POST", webhook.url, content=body, headers=headers, timeout=TIMEOUT_S) as answer:
+        with httpx.stream("POST", url, content=body, headers=headers, timeout=TIMEOUT_S) as answer:
             return None if answer.is_success else f"The webhook answered {answer.status_code}."
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         return f"The webhook could not be reached: {type(error).__name__}."
@@ -117,7 +139,7 @@ def _announce_one(service: Service, project_id: int) -> bool:
         alerts = session.scalars(select(Alert).where(*group[Alert]).order_by(Alert.slowdown.desc())).all()
         views = failure_views(session, failures[:MAX_LISTED]), alert_views(session, alerts[:MAX_LISTED])
         body = _body(service, session.get_one(Project, project_id), *views, len(failures) + len(alerts))
-    error = _post(webhook, body)
+    error = _post(service.database.keys, webhook, body)
     with service.database.write() as session:
         session.execute(update(AlertWebhook).where(AlertWebhook.project_id == project_id).values(error=error))
         for table, sent in zip(_TABLES, (failures, alerts), strict=True):
