@@ -32,7 +32,7 @@ USER kernwatch
 CMD ["worker"]
 
 FROM base AS service
-RUN apt-get update && apt-get install -y --no-install-recommends git openssh-client \
+RUN apt-get update && apt-get install -y --no-install-recommends git git-lfs openssh-client \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=build-service /opt/kernwatch /opt/kernwatch
 ENV KERNWATCH_DATA_DIR=/data

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field, HttpUrl, PositiveFloat, PositiveInt, SecretStr
+from pydantic import Field, HttpUrl, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 
@@ -39,6 +39,8 @@ class Settings(BaseSettings):
     git_timeout_s: PositiveFloat = 600
     max_source_bytes: PositiveInt = 512 * 2**20
     """Of one commit's files under a project's paths."""
+    max_lfs_bytes: NonNegativeInt = 256 * 2**20
+    """Of those in Git LFS, besides. With more, none of them is fetched."""
 
     branch_poll_s: PositiveFloat = 60
     """How often followed branches are fetched, and an alert webhook that failed is tried again."""

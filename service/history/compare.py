@@ -163,7 +163,8 @@ def _left_out(service: Service, project: Project, jobs: list[Job]) -> list[Gap]:
             gaps.append(Gap(reason=clip(f"Whatever job {job.id} left out: it measured only {only}.")))
     folders = set()
     with suppress(ServiceError):  # Another replica's mirror may be the only one that has the commit.
-        folders = {each.path for each in describe_sources(service, project, jobs[0].head, None, Options()).benchmarks}
+        sources = describe_sources(service, project, jobs[0].head, None, Options(), with_lfs=False)
+        folders = {each.path for each in sources.benchmarks}
     has_result = select(ResultRow.id).where(ResultRow.task_id == Task.id).exists()
     with service.database.read() as session:
         measured = select(Task.folder).where(Task.job_id.in_([job.id for job in jobs]), has_result)

@@ -48,7 +48,8 @@ def list_benchmarks(service: Service, project: Project, ref: str) -> Catalogue:
         if ref != "HEAD" or not tips:
             raise
         sha = tips.get("main") or tips.get("master") or next(iter(tips.values()))
-    folders = [each.path for each in describe_sources(service, project, sha, None, Options()).benchmarks]
+    sources = describe_sources(service, project, sha, None, Options(), with_lfs=False)
+    folders = [each.path for each in sources.benchmarks]
     names = (_declared(mirror, sha, folder) or PurePosixPath(folder).name or project.name for folder in folders)
     return Catalogue(
         commit=Commit(sha=sha, subject=mirror.commit(sha).subject),

@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -14,9 +15,11 @@ from kernwatch.reports.outcome import NO_ANCESTOR
 from kernwatch.service.context import Service
 from kernwatch.service.errors import InvalidError, RepositoryError, TooLargeError
 from kernwatch.service.jobs.compatibility import newer_source
+from kernwatch.service.repositories import lfs
 from kernwatch.service.repositories.addresses import redact
 from kernwatch.service.repositories.mirrors import Mirror
-from kernwatch.service.repositories.trees import Tree, is_within, read_tree
+from kernwatch.service.repositories.passwords import submodule_addresses
+from kernwatch.service.repositories.trees import Entry, Tree, is_within, read_tree
 from kernwatch.service.store.tables import Project
 from kernwatch.workers.protocol import Source
 from kernwatch.workers.task import BENCH_FILE, Folders, Options, find_benchmarks, select_benchmarks
@@ -40,6 +43,8 @@ class JobSources(Model):
     """Something in either commit that a worker of the first protocol does not know."""
     notes: list[str] = []
     """For the job's report."""
+    lfs_lacking: dict[str, list[str]] = {}
+    """For each commit that is sent with its LFS files, the objects that could not be fetched."""
 
 
 @dataclass(frozen=True)
@@ -49,11 +54,18 @@ class _Summary:
     size: int
     bench_files: tuple[str, ...]
     novelty: str | None
+    lfs_files: tuple[lfs.LfsFile, ...]
+    """At most one more than can be fetched."""
 
 
 def _listing(tree: Tree) -> bytes:
     """As `git update-index` reads it."""
     return os.fsencode("".join(f"{file.mode} {file.sha}\t{file.path}\0" for file in tree.files))
+
+
+def _digest_with(digest: str, lfs_files: Sequence[lfs.LfsFile]) -> str:
+    listing = "".join(f"{file.mode} {file.oid}\t{file.path}\0" for file in lfs_files)
+    return hashlib.sha256(os.fsencode(digest + listing)).hexdigest() if lfs_files else digest
 
 
 @lru_cache(maxsize=1024)
@@ -72,10 +84,29 @@ def _summarise(mirror: Mirror, commit: str, paths: tuple[str, ...], submodules_f
         size=sum(file.size for file in tree.files),
         bench_files=tuple(os.fsencode(path).decode(errors="replace") for path in bench_files),
         novelty=newer_source(mirror, tree, bench_files),
+        lfs_files=tuple(tree.lfs_files[: lfs.MAX_FILES + 1]),
     )
 
 
-def describe_sources(service: Service, project: Project, head: str, base: str | None, options: Options) -> JobSources:
+def _add_lfs_files(service: Service, summary: _Summary, lacking: dict[str, list[str]]) -> Source:
+    """Fetches them, and notes in `lacking` what it could not. A job goes on without those, as it may need none."""
+    source, files = summary.source, summary.lfs_files
+    if not files:
+        return source
+    missing, digest = list(files), source.digest
+    if not (why := lfs.why_not_fetched(files, service.settings.max_lfs_bytes)):
+        missing, why = lfs.fetch(files)
+        lost = {file.oid for file in missing}
+        if sent := [file for file in files if file.oid not in lost]:
+            lacking[source.commit], digest = sorted(lost), _digest_with(digest, sent)
+    names = ", ".join(repr(file.path) for file in missing[:5]) + " and more" * (len(missing) > 5)
+    left_out = f"{source.left_out} Files in Git LFS: {names}. {why}" if missing else source.left_out
+    return Source(commit=source.commit, digest=digest, left_out=clip(left_out.strip(), 2000))
+
+
+def describe_sources(
+    service: Service, project: Project, head: str, base: str | None, options: Options, *, with_lfs: bool = True
+) -> JobSources:
     """Of commits that the mirror has, by their full hashes."""
     head_files = _within_limits(service, project, head)
     base_files = _within_limits(service, project, base) if base else None
@@ -88,11 +119,16 @@ def describe_sources(service: Service, project: Project, head: str, base: str | 
     found = find_benchmarks(head_files.bench_files, base_files.bench_files if base_files else (), read)
     wanted, _ = select_benchmarks(found, options, read, project.name)
     fork = service.mirror(project).merge_base(head, base) if base else None
+    lacking: dict[str, list[str]] = {}
+    sent = [
+        _add_lfs_files(service, each, lacking) if with_lfs else each.source for each in (head_files, base_files) if each
+    ]
     return JobSources(
         paths=tuple(project.paths),
         submodules_from=tuple(map(redact, project.submodules_from)),
-        head=head_files.source,
-        base=base_files.source if base_files else None,
+        head=sent[0],
+        base=sent[1] if base_files else None,
+        lfs_lacking=lacking,
         benchmarks=wanted or found,  # whose tasks then say what there is to choose from
         notes=[f"{NO_ANCESTOR} Their merge base is {fork[:10]}."] if fork and fork != base else [],
         novelty=head_files.novelty or (base_files.novelty if base_files else None),
@@ -100,7 +136,8 @@ def describe_sources(service: Service, project: Project, head: str, base: str | 
 
 
 def _within_limits(service: Service, project: Project, commit: str) -> _Summary:
-    summary = _summarise(service.mirror(project), commit, tuple(project.paths), tuple(project.submodules_from))
+    allowed = submodule_addresses(service.database.keys, project)
+    summary = _summarise(service.mirror(project), commit, tuple(project.paths), tuple(allowed))
     limit = service.settings.max_source_bytes
     if summary.size > limit or summary.files > MAX_FILES:
         raise TooLargeError(
@@ -127,10 +164,16 @@ def archive(service: Service, project: Project, sources: JobSources, source: Sou
     # A whole fleet asks for a new job's archive at the same moment.
     with mirror.exclusive("archive"):
         if not file.exists():
-            allowed = [address for address in project.submodules_from if redact(address) in sources.submodules_from]
+            addresses = submodule_addresses(service.database.keys, project)
+            allowed = [address for address in addresses if redact(address) in sources.submodules_from]
             tree = read_tree(mirror, commit, sources.paths, allowed)
-            if hashlib.sha256(_listing(tree)).hexdigest() != source.digest:
+            lacking = set(sources.lfs_lacking.get(commit, (each.oid for each in tree.lfs_files)))
+            tree.lfs_files = [each for each in tree.lfs_files if each.oid not in lacking]
+            if _digest_with(hashlib.sha256(_listing(tree)).hexdigest(), tree.lfs_files) != source.digest:
                 raise InvalidError("An address that this job needs has left the project's `submodules_from`.")
+            missing, why = lfs.fetch(tree.lfs_files)
+            if missing:
+                raise RepositoryError(f"Cannot fetch {missing[0].path!r} from Git LFS. {why}")
             _prune_archives(file.parent)
             _pack(mirror, tree, file)
     return file
@@ -144,7 +187,10 @@ def _pack(mirror: Mirror, tree: Tree, file: Path) -> None:
         scratch.create(mirror.git("rev-parse", "--show-object-format").decode().strip())
         lenders = dict.fromkeys(each.path for each in (mirror, *tree.submodules.values()))
         (scratch.path / "objects/info/alternates").write_text("".join(f"{path}/objects\n" for path in lenders))
-        scratch.git("update-index", "-z", "--index-info", stdin=_listing(tree))
+        stored = os.fsencode("".join(f"{each.stored}\n" for each in tree.lfs_files))
+        blobs = scratch.git("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=stored).decode().split()
+        added = [Entry(each.mode, sha, each.size, each.path) for each, sha in zip(tree.lfs_files, blobs, strict=True)]
+        scratch.git("update-index", "-z", "--index-info", stdin=_listing(Tree(tree.files + added)))
         whole = scratch.git("write-tree").decode().strip()
         scratch.git("archive", "--format=tar.gz", f"--output={scratch.path / file.name}", whole)
         (scratch.path / file.name).replace(file)

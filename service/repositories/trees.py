@@ -8,13 +8,11 @@ from typing import NamedTuple
 
 from kernwatch.service.errors import InvalidError, RepositoryError, TooLargeError
 from kernwatch.service.repositories.addresses import allowed_address, submodule_address
+from kernwatch.service.repositories.lfs import POINTER_SIZES, LfsFile, parse_pointer
 from kernwatch.service.repositories.mirrors import Mirror
 
 MAX_SUBMODULES = 200
 _SUBMODULE_MODE = "160000"
-_LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:"
-# In bytes, of a pointer to a file of under 10 bytes and of one with an extension line.
-_LFS_POINTER_SIZES = range(126, 256)
 
 
 class Entry(NamedTuple):
@@ -27,6 +25,8 @@ class Entry(NamedTuple):
 @dataclass
 class Tree:
     files: list[Entry] = field(default_factory=list)
+    lfs_files: list[LfsFile] = field(default_factory=list)
+    """Not among `files`, and not fetched yet."""
     submodules: dict[str, Mirror] = field(default_factory=dict)
     """By path, the mirrors that hold their files."""
     left_out: list[str] = field(default_factory=list)
@@ -36,7 +36,6 @@ class Tree:
 def read_tree(mirror: Mirror, commit: str, paths: Sequence[str], submodules_from: Sequence[str]) -> Tree:
     """Fetches the commits of submodules that are not here yet."""
     tree = Tree()
-    pointers: list[str] = []
     pending = [("", mirror, commit)]
     for prefix, holder, sha in pending:
         urls = _submodule_urls(holder, sha)
@@ -45,7 +44,7 @@ def read_tree(mirror: Mirror, commit: str, paths: Sequence[str], submodules_from
         for entry in entries:
             path = prefix + entry.path
             if entry.sha in in_lfs:
-                pointers.append(path)
+                tree.lfs_files.append(LfsFile(entry.mode, path, *in_lfs[entry.sha], holder))
             elif entry.mode != _SUBMODULE_MODE:
                 tree.files.append(entry._replace(path=path))
             elif entry.path not in urls:
@@ -59,9 +58,6 @@ def read_tree(mirror: Mirror, commit: str, paths: Sequence[str], submodules_from
                 pending.append((f"{path}/", tree.submodules[path], entry.sha))
             else:
                 tree.left_out.append(f"The submodule {path!r}: add {url!r} to the project's `submodules_from`.")
-    if pointers:
-        more = f" and {len(pointers) - 5:,} more" if len(pointers) > 5 else ""
-        tree.left_out.append(f"Files in Git LFS, which is not fetched: {', '.join(map(repr, pointers[:5]))}{more}.")
     return tree
 
 
@@ -100,10 +96,10 @@ def _submodule_urls(mirror: Mirror, commit: str) -> dict[str, str]:
     }
 
 
-def _lfs_pointers(mirror: Mirror, entries: list[Entry]) -> set[str]:
+def _lfs_pointers(mirror: Mirror, entries: list[Entry]) -> dict[str, tuple[str, int]]:
     """A benchmark that read one as its data would measure something else without a word."""
-    likely = [entry for entry in entries if entry.size in _LFS_POINTER_SIZES]
-    return {entry.sha for entry, text in read_blobs(mirror, likely) if text.startswith(_LFS_POINTER)}
+    likely = [entry for entry in entries if entry.size in POINTER_SIZES]
+    return {entry.sha: found for entry, text in read_blobs(mirror, likely) if (found := parse_pointer(text))}
 
 
 def read_blobs(mirror: Mirror, entries: Sequence[Entry]) -> Iterator[tuple[Entry, bytes]]:

@@ -9,6 +9,7 @@ from kernwatch.service.errors import InvalidError
 from kernwatch.service.jobs.sources import archive, describe_sources
 from kernwatch.service.settings import Settings
 from kernwatch.service.store.tables import Project
+from kernwatch.workers.task import Options
 from tests.repositories import Repository, scale_benchmark
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 1\n"
@@ -24,7 +25,8 @@ def project_of(repository, paths=(), submodules_from=()):
 
 
 def describe(service, project, *refs):
-    return describe_sources(service, project, *service.mirror(project).resolve_all(*refs or ["main"]))
+    head, *base = service.mirror(project).resolve_all(*refs or ["main"])
+    return describe_sources(service, project, head, next(iter(base), None), Options())
 
 
 def files(service, project, source, sources=None):
@@ -105,7 +107,7 @@ def test_an_lfs_pointer_is_never_sent_as_the_file(service, repository):
     repository.commit({"scale/a.txt": "a" * 130, "scale/weights.bin": POINTER, "scale/z.txt": "z" * 130})
     project = project_of(repository)
     source = describe(service, project).head
-    assert source.left_out == "Files in Git LFS, which is not fetched: 'scale/weights.bin'."
+    assert source.left_out.startswith("Files in Git LFS: 'scale/weights.bin'.")
     assert list(files(service, project, source)) == ["scale/a.txt", "scale/bench.py", "scale/scale.c", "scale/z.txt"]
 
 
