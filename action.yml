@@ -56,10 +56,20 @@ runs:
       shell: bash
       env:
         EXTRAS: ${{ inputs.extras }}
+      run: bash "$GITHUB_ACTION_PATH/scripts/install-in-ci" "$RUNNER_TEMP/kernwatch" "$EXTRAS"
+
+    - name: Install strace
+      if: inputs.report == ''
+      shell: bash
+      env:
+        DISPOSABLE: ${{ runner.environment == 'github-hosted' || job.container.id != '' }}
       run: |
-        python3 -I -m venv "$RUNNER_TEMP/kernwatch"
-        "$RUNNER_TEMP/kernwatch/bin/pip" install --quiet --constraint "$GITHUB_ACTION_PATH/constraints.txt" \
-          "$GITHUB_ACTION_PATH${EXTRAS:+[$EXTRAS]}"
+        if ! command -v strace > /dev/null && [ "$DISPOSABLE" = true ]; then
+          apt=(apt-get -qq)
+          [ "$EUID" = 0 ] || apt=(sudo -n "${apt[@]}")
+          { "${apt[@]}" update && "${apt[@]}" install -y --no-install-recommends strace; } > /dev/null || true
+        fi
+        command -v strace > /dev/null || echo "::notice::strace is not installed, so kernwatch reuses no build."
 
     - name: Compare
       id: measure
@@ -79,6 +89,16 @@ runs:
         if [ "$GITHUB_EVENT_NAME" = pull_request_target ]; then
           echo "::error::pull_request_target would run a fork's code with your secrets. Use pull_request."
           exit 2
+        fi
+        if ! git rev-parse --git-dir > /dev/null 2>&1; then
+          # In a container, another user owns the checkout. This trusts it and its submodules, for this step only.
+          trusting="$RUNNER_TEMP/kernwatch-gitconfig"
+          printf '[include]\npath = "%s"\n[safe]\ndirectory = *\n' "${GIT_CONFIG_GLOBAL:-$HOME/.gitconfig}" > "$trusting"
+          export GIT_CONFIG_GLOBAL=$trusting
+          if ! git rev-parse --git-dir > /dev/null; then
+            echo "::error::git cannot read the checkout. A container needs git 2.32 or newer before actions/checkout runs."
+            exit 2
+          fi
         fi
         if [ -z "$BASE" ] && ! BASE=$(git merge-base "refs/remotes/origin/$BASE_BRANCH" "$HEAD"); then
           echo "::error::No merge base was found. Check out with fetch-depth: 0, or set the input 'base'."

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -86,3 +87,31 @@ def test_a_suite_is_given_by_inputs_that_may_hold_spaces(step, repository, tmp_p
     compared = step("Compare", HEAD=head, BASE=base, **suite)
     summary = (tmp_path / "summary").read_text()
     assert "1 slower" in summary and "Unverified" in summary, compared.stderr
+
+
+def test_a_checkout_that_another_user_owns_is_measured(step, repository, tmp_path):
+    repository.git("update-ref", "refs/remotes/origin/main", "main")
+    head = repository.commit(scale_benchmark(factor="3.0f"))
+    container = {"GIT_TEST_ASSUME_DIFFERENT_OWNER": "1", "HOME": str(tmp_path), "GIT_CONFIG_NOSYSTEM": "1"}
+    compared = step("Compare", HEAD=head, BASE_BRANCH="main", ARGUMENTS="--backend c", **container)
+    assert compared.returncode == 0, compared.stdout
+    assert "1 wrong" in (tmp_path / "summary").read_text()
+    assert not (tmp_path / ".gitconfig").exists()
+
+
+def test_a_checkout_made_without_git_is_not_called_a_missing_merge_base(step, repository, tmp_path):
+    (repository.path / ".git").rename(tmp_path / "history")
+    refused = step("Compare", HEAD="main", BASE_BRANCH="main")
+    assert refused.returncode == 2 and "before actions/checkout" in refused.stdout
+
+
+@pytest.mark.parametrize("disposable", ["true", "false"])
+def test_strace_is_installed_only_where_the_system_is_thrown_away(step, disposable, tmp_path):
+    (tools := tmp_path / "tools").mkdir()
+    (tools / "bash").symlink_to(shutil.which("bash"))
+    for name in ("apt-get", "sudo"):
+        (tools / name).write_text('#!/bin/sh\necho "$*" >&2\n')
+        (tools / name).chmod(0o755)
+    done = step("Install strace", DISPOSABLE=disposable, PATH=str(tools))
+    assert (done.returncode, "strace" in done.stderr) == (0, disposable == "true")
+    assert "reuses no build" in done.stdout
