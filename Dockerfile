@@ -24,8 +24,15 @@ RUN apt-get update && apt-get install -y --no-install-recommends \
         bubblewrap gcc g++ make binutils strace pocl-opencl-icd ocl-icd-libopencl1 \
         mesa-vulkan-drivers glslang-tools glslc spirv-tools libegl1 libxext6 \
     && rm -rf /var/lib/apt/lists/*
-# NVIDIA's container runtime brings this library, but not the file that names it.
-RUN echo libnvidia-opencl.so.1 > /etc/OpenCL/vendors/nvidia.icd
+# NVIDIA's container toolkit brings these libraries, but not always the files that name them. Its Vulkan driver needs EGL's.
+RUN mkdir -p /etc/vulkan/icd.d /usr/share/glvnd/egl_vendor.d \
+    && echo libnvidia-opencl.so.1 > /etc/OpenCL/vendors/nvidia.icd \
+    && echo '{"file_format_version": "1.0.0", "ICD": {"library_path": "libGLX_nvidia.so.0", "api_version": "1.3.0"}}' \
+        > /etc/vulkan/icd.d/nvidia_icd.json \
+    && echo '{"file_format_version": "1.0.0", "ICD": {"library_path": "libEGL_nvidia.so.0"}}' \
+        > /usr/share/glvnd/egl_vendor.d/10_nvidia.json
+# For the second /proc of docker-compose.yml, which the worker's user must not enter.
+RUN install --directory --mode 700 /closed
 COPY --from=build-worker /opt/kernwatch /opt/kernwatch
 ENV KERNWATCH_CACHE_DIR=/cache KERNWATCH_LOCK_DIR=/locks
 USER kernwatch

@@ -1,4 +1,4 @@
-# PostgreSQL, the service and workers on one host. docs/fleet.md has the steps.
+# PostgreSQL, the service and workers on one host. docs/containers.md has the steps.
 x-worker: &worker
   init: true
   restart: unless-stopped
@@ -8,7 +8,11 @@ x-worker: &worker
   networks: [workers]
   cap_drop: [ALL]
   # Docker's default filters forbid the namespaces and the fresh /proc that the worker's own sandbox is made of.
-  security_opt: ["no-new-privileges:true", "seccomp=unconfined", "apparmor=unconfined", "systempaths=unconfined"]
+  security_opt:
+    - no-new-privileges:true
+    - seccomp=unconfined
+    - apparmor=${KERNWATCH_APPARMOR_PROFILE:-unconfined} # Ubuntu 24.04 needs kernwatch-worker: see docs/containers.md
+    - systempaths=unconfined
   healthcheck:
     test: ["CMD-SHELL", 'test -n "$$(find "$$KERNWATCH_HEALTH_FILE" -mmin -2)"']
     interval: 30s
@@ -45,6 +49,8 @@ services:
       KERNWATCH_DATABASE_URL: postgresql://kernwatch@postgres:5432/kernwatch
       PGPASSWORD: ${POSTGRES_PASSWORD:?put a long random password in .env}
       FORWARDED_ALLOW_IPS: ${FORWARDED_ALLOW_IPS:-127.0.0.1}
+      KERNWATCH_SECRET_KEY: ${KERNWATCH_SECRET_KEY:-}
+      KERNWATCH_KEEP_LOGS_DAYS: ${KERNWATCH_KEEP_LOGS_DAYS:-}
       KERNWATCH_PUBLIC_URL: ${KERNWATCH_PUBLIC_URL:-}
       KERNWATCH_GITHUB_API_URL: ${KERNWATCH_GITHUB_API_URL:-}
       KERNWATCH_GITHUB_TOKEN: ${KERNWATCH_GITHUB_TOKEN:-}
@@ -77,7 +83,8 @@ services:
     environment:
       <<: *worker-environment
       NVIDIA_DRIVER_CAPABILITIES: compute,utility,graphics
-    volumes: ["gpu-cache:/cache", "locks:/locks"]
+    # NVIDIA's toolkit mounts over a part of /proc, and Linux gives the sandbox a fresh /proc only while one is whole.
+    volumes: ["gpu-cache:/cache", "locks:/locks", "/proc:/closed/proc"]
     deploy:
       resources:
         reservations:

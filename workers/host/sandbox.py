@@ -1,6 +1,7 @@
 """Runs a repository's code under bubblewrap: no network, no token, only the files it needs, and within limits."""
 
 import os
+import shlex
 import shutil
 import site
 import subprocess
@@ -145,10 +146,26 @@ class Sandbox:
         environment = {name: os.environ[name] for name in _PATH_VARIABLES if name in os.environ}
         done = subprocess.run(command, env=environment, cwd="/", capture_output=True, text=True, errors="replace")
         if done.returncode:
-            raise SandboxUnavailable(
-                f"bubblewrap does not start here ({done.stderr.strip() or f'exit status {done.returncode}'}); "
-                "it must be version 0.8 or newer, on a host or container that allows user namespaces"
-            )
+            complaint = done.stderr.strip() or f"exit status {done.returncode}"
+            raise SandboxUnavailable(f"bubblewrap does not start here ({complaint}); {_remedy(complaint)}")
+
+
+def _remedy(complaint: str) -> str:
+    if "setting up uid map: Permission denied" in complaint or "loopback: Failed RTM_NEWADDR" in complaint:
+        profile, installed = Path(__file__).with_name("apparmor.profile"), "/etc/apparmor.d/kernwatch"
+        return (
+            "that is how AppArmor denies it a user namespace, on Ubuntu 24.04 and later. To allow it, run: "
+            f"sudo cp {shlex.quote(str(profile))} {installed} && sudo apparmor_parser -r {installed}. "
+            "For a container, load that file on its host and use --security-opt apparmor=kernwatch-worker"
+        )
+    if "Failed to make / slave" in complaint:
+        return "the container's AppArmor profile forbids mounts; docs/containers.md has the options that allow them"
+    if "Can't mount proc" in complaint:
+        return (
+            "a part of /proc is mounted over, as Docker and NVIDIA's container toolkit do. Start the container with "
+            "--security-opt systempaths=unconfined, and for NVIDIA with --volume /proc:/closed/proc too"
+        )
+    return "it must be version 0.8 or newer, on a host or container that allows user namespaces"
 
 
 def interpreter_paths(python: Path) -> list[Path]:

@@ -1,5 +1,6 @@
 """No Docker engine is needed: Compose checks the file, and its commands then run as plain processes."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -44,6 +45,39 @@ def test_there_is_no_default_secret_and_no_root_user():
         assert not service["environment"].get("KERNWATCH_TOKEN"), name
         user = service.get("user") or re.findall(r"^USER (\S+)", stages[service["build"]["target"]], re.MULTILINE)[-1]
         assert user not in ("root", "0"), name
+
+
+def test_the_workers_take_the_apparmor_profile_that_is_named():
+    for given, used in ("", "unconfined"), ("kernwatch-worker", "kernwatch-worker"):
+        found = services(apparmor_profile=given)
+        assert all(f"apparmor={used}" in found[name]["security_opt"] for name in ("cpu-worker", "gpu-worker"))
+
+
+def test_the_gpu_workers_second_proc_lets_the_sandbox_start_under_nvidias_mount(tmp_path):
+    volumes = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]["gpu-worker"]["volumes"]
+    [(source, target)] = [volume.split(":") for volume in volumes if volume.startswith("/")]
+    assert f"--mode 700 {Path(target).parent}\n" in (ROOT / "Dockerfile").read_text()
+
+    def check(first):
+        script = f'{first} && mount -t tmpfs none /proc/driver && exec "$0" -c "$1"'
+        code = "from kernwatch.workers.host.sandbox import Sandbox; Sandbox().check()"
+        command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, sys.executable, code]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    assert f"--volume {source}:{target}" in check("true").stderr
+    assert check(f"mount --rbind {source} {tmp_path}").returncode == 0
+
+
+def test_the_workers_image_names_nvidias_drivers_and_has_strace():
+    worker = (ROOT / "Dockerfile").read_text().split(" AS worker\n")[1].split("\nFROM ")[0].replace("\\\n", "")
+    written = {
+        file: json.loads(text)["ICD"]["library_path"] for text, file in re.findall(r"echo '(.*?)' +> (\S+)", worker)
+    }
+    assert written == {
+        "/etc/vulkan/icd.d/nvidia_icd.json": "libGLX_nvidia.so.0",
+        "/usr/share/glvnd/egl_vendor.d/10_nvidia.json": "libEGL_nvidia.so.0",
+    }
+    assert "strace" in worker.split()
 
 
 def test_the_containers_commands_work_as_plain_processes(lab, tmp_path):

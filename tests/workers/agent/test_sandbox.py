@@ -1,5 +1,6 @@
 """Each guard is shown both ways: the same code succeeds outside the sandbox, or within the limit."""
 
+import re
 import socket
 import subprocess
 import sys
@@ -118,3 +119,17 @@ def test_a_host_without_a_working_sandbox_is_told_why(tmp_path, monkeypatch):
     Path(tmp_path, "bwrap").chmod(0o755)
     with pytest.raises(SandboxUnavailable, match=r"No permissions to create.*user namespaces"):
         Sandbox().check()
+
+
+@pytest.mark.parametrize(
+    "complaint", ["setting up uid map: Permission denied", "loopback: Failed RTM_NEWADDR: Operation not permitted"]
+)
+def test_apparmors_refusal_leads_to_the_profile(complaint, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    Path(tmp_path, "bwrap").write_text(f"#!/bin/sh\necho 'bwrap: {complaint}' >&2\nexit 1\n")
+    Path(tmp_path, "bwrap").chmod(0o755)
+    with pytest.raises(SandboxUnavailable, match="AppArmor") as refusal:
+        Sandbox().check()
+    file, name = re.search(r"sudo cp (\S+) .*apparmor=(\S+)", str(refusal.value)).groups()
+    allowed = re.findall(r"(?m)^profile (.*) flags=\(unconfined\) \{\n +userns,", Path(file).read_text())
+    assert allowed == ["kernwatch-bwrap /usr/bin/bwrap", name]
