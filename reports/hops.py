@@ -14,15 +14,15 @@ Floats = NDArray[np.float64]
 MIN_HOPS = 8
 """Fewer could be a few changes that were reverted."""
 SEPARATION = 3.2
-"""How many standard deviations of the move between two points of one level the gap must be."""
+"""The least gap, in standard deviations of the difference between neighbouring points on one level."""
 HOPS_PER_MOVE = 4
-"""A series whose levels move more often than this is a wave or a staircase."""
+"""The least number of hops for each shift of both levels. With fewer, the series is a wave or a staircase."""
 MIN_GAP = 0.02
 """Smaller hops hide no step worth an alert."""
 MAX_TICK = 0.045
 """Up to this size, a gap between values that are otherwise equal is one tick of a coarse timer."""
 RESOLUTION = 12
-"""Levels are tried at this many places in each gap."""
+"""The grid of possible levels has this many cells for each gap."""
 # Costs are minus the logarithm of a probability.
 MOVE_COST = 12.0
 SPIKE_COST = 7.0
@@ -40,7 +40,7 @@ class Hops(NamedTuple):
 
 
 def find_hops(values: Floats) -> Hops | None:
-    """In a few hundred values whose noise is even, as that of the logarithms of times is."""
+    """Takes a few hundred values whose noise does not depend on the level, such as the logarithms of times."""
     if len(values) <= 2 * MIN_HOPS or (found := _gap(np.abs(np.diff(values)))) is None:
         return None
     gap, noise, rate = found
@@ -54,10 +54,13 @@ def find_hops(values: Floats) -> Hops | None:
 
 
 def _gap(moves: Floats) -> tuple[float, float, float] | None:
-    """The gap, a point's noise and the share of moves that are hops, if moves are either small or of one size."""
+    """The gap, the noise of a point, and the fraction of moves that are hops.
+
+    A move is the difference between neighbouring points. None unless the moves are either small or all of one size.
+    """
     ordered = np.sort(moves)
     gaps = ordered[np.linspace(len(moves) // 4, len(moves) - MIN_HOPS // 2, 24).astype(int), None]
-    # A move that is far from both sizes is a spike or a step, and counts the same however far.
+    # A move that fits neither size is a spike or a step. Its error is capped, so that it cannot dominate.
     misses = np.minimum(np.minimum(moves, np.abs(moves - gaps)), gaps / 2)
     hopping = np.abs(moves - gaps) < gaps / 2
     counts = hopping.sum(axis=1)
@@ -67,7 +70,7 @@ def _gap(moves: Floats) -> tuple[float, float, float] | None:
     spread = np.where((counts >= MIN_HOPS) & (ordered[0] < gaps[:, 0] / 2) & (among_hops < 0.24), spread, np.inf)
     if not (clear := spread < 1 / SEPARATION).any():
         return None
-    # Rare spikes of one height are a level too, but frequent hops hide more.
+    # Rare spikes of one height also look like a second level. Prefer frequent hops, which hide more steps.
     best = int(np.where(clear, spread - counts / len(moves) / 2, np.inf).argmin())
     gap = float(np.median(moves[hopping[best]]))
     noise = float(np.median(misses[best])) / 0.954  # the median move of normal noise, in its standard deviations
@@ -77,7 +80,7 @@ def _gap(moves: Floats) -> tuple[float, float, float] | None:
 
 
 def _decode(values: Floats, gap: float, noise: float, rate: float) -> tuple[NDArray[np.bool_], Floats]:
-    """Viterbi's likeliest path: for each point whether it is at the upper level, and where the lower one is."""
+    """Viterbi decoding. For each point: whether it is at the upper level, and the value of the lower level."""
     cell = gap / RESOLUTION
     grid = np.asarray(np.unique(np.round(np.concatenate([values, values - gap]) / cell)) * cell, np.float64)
     expected = np.stack([grid, grid + gap])

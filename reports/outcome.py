@@ -1,4 +1,4 @@
-"""What a report comes to: its one-line verdict, its exit code, and the order in which to read it."""
+"""A report's summary: its one-line verdict, its exit code, and the order in which to show its results."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -41,12 +41,12 @@ def exit_code(report: Report, strict: bool = False) -> int:
 
 
 def is_fixed(report: Report, result: Result) -> bool:
-    """A variant that works where the baseline variant fails has mended nothing."""
+    """Needs a base commit: a variant that works where the baseline variant fails has not fixed anything."""
     return report.base is not None and result.recovered
 
 
 def summary_word(report: Report, result: Result) -> str:
-    """What became of one result: its status unless that is `ok`, else its verdict, else why it has none."""
+    """One word for a result: its status unless that is `ok`, else its verdict, else why it has none."""
     if result.status and result.status != "ok":
         return result.status.replace("_", " ")
     if result.verdict:

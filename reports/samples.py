@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-_SCATTER = 0.02  # gaps well under this say little, so on a quiet machine all blocks count alike
+_SCATTER = 0.02  # added to every block's gap, so that on a quiet machine all blocks weigh about the same
 _DISTURBED = 0.07
-"""A launch that is this much slower than the quickest tenth was slowed by more than ordinary scatter."""
+"""A sample this much slower than the 10th percentile counts as disturbed, and not as ordinary scatter."""
 
 
 def undisturbed_time(samples: Sequence[float], tick: float = 0) -> float:
@@ -21,19 +21,21 @@ class BlockEstimate(NamedTuple):
     """Two log ratios of head's time to base's, and how sure the first is."""
 
     quick: float
-    """From the samples that nothing disturbed. It is precise, but blind to a kernel that is slow only on some calls."""
+    """From the undisturbed samples. Precise, but it misses a kernel that is slow on only some calls."""
     overall: float
     """Of the sides' mean times."""
     doubt: float = 1
-    """In proportion to the error expected of `quick`. A quick sample far from its next may itself be disturbed."""
+    """Proportional to the expected error of `quick`. It grows if the quick samples are few or far apart."""
     weight: float = 1
-    """How much `overall` counts: in proportion to the calls that it is the mean of."""
+    """The weight of `overall`: the number of samples in each mean."""
 
 
 def block_estimate(base: Sequence[float], head: Sequence[float], tick: float = 0) -> BlockEstimate:
-    """Sets the sides' quickest samples against each other, then their second quickest, and so on, so that a disturbed
-    launch does not take its neighbour out with it. The disturbed ranks go, then those far from the median ratio. Both
-    rules treat the sides alike. Under a coarse timer they would leave only equal readings, so they allow two ticks.
+    """Pairs the sides' samples by rank: quickest with quickest, second with second, and so on.
+
+    Pairing in time order would lose a good sample with each disturbed one. Pairs that are much slower than the quickest
+    are dropped, then pairs far from the median ratio. Both rules treat the sides alike. Both allow two ticks of slack,
+    or a coarse timer would leave only equal readings.
     """
     old, new = np.log(np.sort(base)), np.log(np.sort(head))
     slack = 2.1 * tick / min(min(base), min(head))
@@ -47,7 +49,7 @@ def block_estimate(base: Sequence[float], head: Sequence[float], tick: float = 0
 
 
 def loads_differ(halves: Sequence[tuple[float, float]]) -> bool:
-    """Given an estimate from each half of each block: whether most of the scatter is between loads, not within them."""
+    """Whether blocks differ more between them than within them. Takes an estimate from each half of each block."""
     first, second = np.transpose(halves)
     total = first + second
     within, overall = np.median(np.abs(first - second)), np.median(np.abs(total - np.median(total)))

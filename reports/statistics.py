@@ -1,9 +1,11 @@
-"""From blocks to a change, its interval and a verdict.
+"""The sequential test that turns blocks into a change, its confidence interval and a verdict.
 
-Samples from one load of the code share that load's luck (addresses, physical pages), so the unit of evidence is the
-block. Everything about a block is drawn at random and alike for both sides, so equal kernels give block estimates that
-are symmetric about zero, whatever the noise. That is all that Wilcoxon's signed-rank test assumes, and the change and
-its interval are the Hodges-Lehmann ones that belong to that test.
+Samples from one load of the code share a bias (addresses, physical pages), so the unit of evidence is the block, not
+the sample. Each block is randomised alike for both sides, so for equal kernels the blocks' log ratios are symmetric
+about zero under any noise. Wilcoxon's signed-rank test assumes nothing more. The change and its interval are the
+Hodges-Lehmann estimates that go with that test.
+
+A "look" is one run of the test on the blocks so far. Each look spends a part of `ALPHA` (alpha spending).
 """
 
 import math
@@ -20,7 +22,7 @@ from kernwatch.reports.samples import BlockEstimate
 Floats = NDArray[np.float64]
 
 ALPHA = 0.05
-"""The chance that an interval misses the truth, and that a whole report of equal kernels carries a flag."""
+"""The chance that an interval misses the true change, and that a whole report of equal kernels has a false flag."""
 
 LOOKS = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 """The numbers of blocks after which sampling may stop. `ALPHA` is divided among them."""
@@ -30,11 +32,12 @@ _LATER_LOOK = (ALPHA - _FIRST_LOOK) / (len(LOOKS) - 1)
 _CONFIRMING_BLOCKS = 8
 _SPARE_BLOCKS = 2  # so that one disturbed block does not undo an otherwise unanimous flag
 _MEAN_LEEWAY = 0.1
-"""Means are far noisier than the usual call. Before time is up, this is how closely they must be known to agree."""
+"""To stop early, the mean time must be known to agree this closely. Loose, because means are noisy."""
 
 
 @lru_cache(maxsize=64)
 def _rank_sum_cdf(n: int) -> Floats:
+    """The exact null distribution of Wilcoxon's rank sum for `n` values."""
     chances = np.zeros(n * (n + 1) // 2 + 1)
     chances[0] = 1
     for rank in range(1, n + 1):
@@ -44,12 +47,15 @@ def _rank_sum_cdf(n: int) -> Floats:
 
 
 class _SignedRanks:
-    """The test of `(value - change) / scale`, for every change at once. A scale must not depend on its value's sign."""
+    """The signed-rank test of `(value - change) / scale`, inverted to give a confidence interval for `change`.
+
+    A larger scale gives a value less weight. For the test to hold, a scale must not depend on its value's sign.
+    """
 
     def __init__(self, values: Floats, scales: Floats) -> None:
         self._values, self._scales = values, scales
         first, second = np.triu_indices(len(values))
-        # The rank sum moves by one where two values' scaled distances from the change cancel.
+        # Weighted Walsh averages: the rank sum changes by one each time `change` crosses one of these.
         crossings = (values[first] * scales[second] + values[second] * scales[first]) / (scales[first] + scales[second])
         self._crossings = np.sort(crossings)
 
@@ -58,13 +64,14 @@ class _SignedRanks:
         return float(np.median(self._crossings))
 
     def bounds(self, alpha: float) -> tuple[float, float]:
-        """Infinite where there are too few values for so much confidence."""
+        """The confidence interval. It is infinite if there are too few values for this `alpha`."""
         outside = int(np.searchsorted(_rank_sum_cdf(len(self._values)), alpha / 2, side="right"))
         if outside == 0:
             return -math.inf, math.inf
         return float(self._crossings[outside - 1]), float(self._crossings[-outside])
 
     def sign(self, alpha: float) -> int:
+        """1 or -1 if the interval excludes zero, otherwise 0."""
         low, high = self.bounds(alpha)
         return (low > 0) - (high < 0)
 
@@ -82,17 +89,18 @@ class Estimate:
     change: float
     interval: tuple[float, float]
     detectable: float
-    """The change that noise of this size would let through nine times in ten."""
+    """The smallest change that would be found nine times in ten, at this level of noise."""
     uneven: bool
     """One side is slow on only some calls, so this is the change in mean time."""
     mean_change: float | None = None
-    """Set where the verdict is `inconclusive` because the mean time tells another story than the usual call."""
+    """Set if the verdict is `inconclusive` because the mean time disagrees with the typical call's."""
 
 
 class SequentialTest:
-    """Takes one block estimate after another, and says when to stop.
+    """Takes one block's estimate after another, and says when to stop.
 
-    threshold: as a fraction. share: this comparison's part of the report's allowance for false flags.
+    threshold: the smallest change that counts, as a fraction.
+    share: this comparison's fraction of `ALPHA` for flags, which is divided over the whole report (Bonferroni).
     """
 
     def __init__(self, threshold: float, share: float) -> None:
@@ -105,18 +113,18 @@ class SequentialTest:
 
     @property
     def confirming(self) -> bool:
-        """It has looked like a change, so the blocks from now on must come from another process."""
+        """A look has suspected a change, so further blocks must come from a fresh process."""
         return self._confirming_from is not None
 
     @property
     def watching_the_mean(self) -> bool:
-        """The usual call has its verdict, and only the mean time is in doubt. Long blocks settle that soonest."""
+        """The typical call has a verdict, and only the mean time is still in doubt. Long blocks settle that soonest."""
         return self._held is not None
 
     def add(self, block: BlockEstimate, out_of_time: bool = False, few_calls: bool = False) -> Estimate | None:
-        """The final estimate, or None while more blocks are wanted.
+        """The final estimate, or None while more blocks are needed.
 
-        few_calls: so few have been timed that a slow one in every few dozen could have been missed.
+        few_calls: so few calls have been timed that an occasional slow one could have been missed.
         """
         self._blocks.append(block)
         estimate = self._look_if_due(out_of_time)
@@ -131,7 +139,7 @@ class SequentialTest:
     def _mean(self) -> tuple[float, float]:
         """The log ratio of the mean times over all blocks, and its standard error.
 
-        Ranks would not do here: most blocks can be without one of a side's rare slow calls.
+        A rank test would miss rare slow calls, because most blocks contain none.
         """
         _, overall, _, weights = np.array(self._blocks).T
         shares = weights / weights.sum()
@@ -139,21 +147,23 @@ class SequentialTest:
         return mean, float(np.linalg.norm(shares * (overall - mean) / np.sqrt(1 - shares)))
 
     def _mean_agrees(self, estimate: Estimate, last: bool, few_calls: bool) -> bool:
+        """Whether the mean time supports the typical call's verdict. last: no more blocks will come."""
         if estimate.uneven or estimate.verdict == "inconclusive":
             return True
         mean, error = self._mean()
         against = {"same": abs(mean) - self._threshold, "faster": mean, "slower": -mean}[estimate.verdict]
         if against > 2.5 * error:
             return False
-        if estimate.verdict == "slower":  # a warning need not wait for proof that nothing makes up for it
+        if estimate.verdict == "slower":  # a regression is reported without waiting for a precise mean
             return True
         leeway = max(0, _MEAN_LEEWAY - abs(estimate.change))
         if last:
             return against <= (leeway if estimate.verdict == "same" else 0)
-        # What the mean has over the usual call may come from one slow call, and is then no surer than its own size.
+        # The gap between the mean and the typical call may come from one slow call, so the error is at least that gap.
         return not few_calls and against + 2 * max(error, abs(mean - math.log1p(estimate.change))) <= leeway
 
     def _look_if_due(self, out_of_time: bool) -> Estimate | None:
+        """An estimate to stop with, or None if no look is due or this one decided nothing."""
         count = len(self._blocks)
         if self._overtime_until is not None:
             return self._look(self._unspent)[0] if count == self._overtime_until else None
@@ -167,9 +177,10 @@ class SequentialTest:
         return None if estimate.verdict == "inconclusive" else estimate
 
     def _look_at_the_deadline(self) -> Estimate | None:
-        """Takes the allowance of the looks that will not happen, less a part for one more.
+        """Alpha spending: when time runs out, this look gets the error budget of the skipped ones.
 
-        That one is for a suspect, which must outlast the budget, or a slow kernel could never be flagged.
+        A third is kept for one last look. A suspected change goes into overtime, past the budget, until it has enough
+        blocks to be confirmed. Otherwise a slow kernel could never be flagged.
         """
         estimate, suspect = self._look(self._unspent * 2 / 3)
         if estimate.verdict != "inconclusive" or not suspect:
@@ -182,7 +193,7 @@ class SequentialTest:
         return None
 
     def _look(self, alpha: float) -> tuple[Estimate, bool]:
-        """The estimate so far, and whether it looks like a change."""
+        """Runs the test and spends `alpha`. Returns the estimate, and whether a change is suspected."""
         self._unspent -= alpha
         ranks, uneven = self._ranks(alpha)
         change, (low, high) = math.expm1(ranks.centre), ranks.bounds(alpha)
@@ -203,7 +214,11 @@ class SequentialTest:
         return Estimate(verdict, change, interval, detectable, uneven), bool(suspected)
 
     def _ranks(self, alpha: float) -> tuple[_SignedRanks, bool]:
-        """Neighbours slow both sides alike. Slow launches that are clearly one side's own are the finding."""
+        """The ranks to test, and whether they are those of the mean times.
+
+        The quickest samples are the most precise. Noise raises both sides' means alike, so if the means' ratio clearly
+        differs from theirs, one side has slow calls of its own, and the means are used.
+        """
         quick, overall, doubts, _ = np.array(self._blocks).T
         precise, means = _SignedRanks(quick, doubts), _SignedRanks(overall, np.ones_like(overall))
         (precise_low, precise_high), (means_low, means_high) = precise.bounds(alpha), means.bounds(alpha)
@@ -212,6 +227,7 @@ class SequentialTest:
         return (means if uneven else precise), uneven
 
     def _confirmed_sign(self, ranks: _SignedRanks) -> int:
+        """The direction of the change that the fresh process's blocks show by themselves, or 0."""
         if self._confirming_from is None or len(self._blocks) - self._confirming_from < _CONFIRMING_BLOCKS:
             return 0
         alone = ranks.since(self._confirming_from)

@@ -1,8 +1,8 @@
-"""Steps in a series of unpaired measurements.
+"""Change-point detection in a series of unpaired measurements.
 
-Hops between two levels are taken out, and spikes set aside. Ranks propose the steps, because they mean the same
-under any noise. A proposal is then kept if it explains the values better than a level that wanders by itself, which is
-what a drifting machine looks like.
+First, hops between two levels are subtracted and spikes are removed. Rank tests then propose steps ("cuts"), because
+they work under any distribution of noise. A step is kept if it explains the values better than a random walk of the
+level ("wander"), which is how a drifting machine looks.
 """
 
 from collections.abc import Sequence
@@ -16,46 +16,46 @@ from numpy.typing import NDArray
 from kernwatch.reports.hops import Floats, find_hops
 
 MIN_RUN = 3
-"""Points at a new level before it is a level. Fewer are a spike."""
+"""The fewest points that make a new level. Fewer are a spike."""
 FEWEST_POINTS = 8
 SPIKE = 6
-"""How many times further from its neighbours than three points in four a spike is."""
+"""A spike is this many times further from its neighbours' median than the 75th percentile of such distances."""
 WINDOW = 200
 """Points examined together, which keeps the work linear and the estimate of noise local."""
 MARGIN = 40
-"""Points at a window's inner edges that only give context: the next window answers for them."""
+"""Points at a window's inner edges that only give context. Steps there are left to the neighbouring window."""
 LEVEL_POINTS = 30
-"""Points either side of a step that give its levels."""
+"""Points on each side of a step from which its levels are estimated."""
 FAR_APART = 0.2
 """A gap between two levels, in logarithms, at which no point's level is in doubt."""
 LONE_THRESHOLD = 0.03
-"""The least step of one level alone. It rests on fewer points, and each level is another chance of a false alarm."""
+"""The smallest step in just one of two levels. Such a step has fewer points behind it, and more chances to be false."""
 REACH = 10
-"""Points either side of a proposed step at which it may really lie."""
+"""How far, in points, a step may lie from where it was proposed."""
 ODDS = 20
-"""A step's range holds each place that is less than this many times less likely than the likeliest."""
+"""A step's range covers every position whose likelihood is within this factor of the best."""
 
-# Evidence is minus the logarithm of a probability. The bars allow for the number of places that are tried.
+# Evidence is minus the logarithm of a p-value. These thresholds allow for the many positions that are tried.
 SPLIT_EVIDENCE = 8.0
 BUMP_EVIDENCE = 11.0
 CLEAR_GAP = 3
-"""Ranks prove little in a short stretch, so a jump of this many times the range on either side also counts."""
+"""A rank test has little power on a short stretch, so a jump of this many times each side's range also counts."""
 STEP_COST = 8.0
-"""The log-likelihood that a step must add to the best wandering level."""
+"""The log-likelihood that a step must gain over the best random walk."""
 MATURE = 80
 YOUNG_COST = 4.0
-"""Added to a step's cost in a new series, and fading until it is mature: a few points can't show how it wanders."""
+"""Added to a step's cost in a short series, whose drift is not known yet. It fades to zero at `MATURE` points."""
 SETTLED = 8
 HASTE_COST = 1.0
-"""Added for each point fewer than `SETTLED` after a step, since a series' end is looked at again on every commit."""
+"""Added for each point short of `SETTLED` after a step, because the end of a series is retested at every commit."""
 WANDER_COST = 3.0
-"""What wandering must add before it is believed."""
+"""The log-likelihood that a random walk must gain over a constant level."""
 TAIL = 0.05
 """The share of points at each end of the noise that is treated as spikes."""
 PATIENCE = 3
-"""Steps hide each other, so this many that don't pay are added before giving up."""
+"""One step can mask another, so the search adds this many unprofitable steps before it gives up."""
 WANDER = np.array([0, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 30])
-"""Variances of the level's move per point, over the variance of the noise."""
+"""The rates of drift that are tried: the variance of the level's move per point, over the variance of the noise."""
 
 _LOG_FACTORIAL = np.concatenate([[0.0], np.cumsum(np.log(np.arange(1, WINDOW + 1)))])
 
@@ -85,7 +85,7 @@ def find_steps(values: Sequence[float] | Floats, *, threshold: float = 0.01) -> 
     while answered < count:
         start = max(0, min(answered - MARGIN, count - WINDOW))
         end = count if start + WINDOW >= count else start + WINDOW - MARGIN
-        # Two windows may place one step a little apart, so their shares overlap and the first one wins.
+        # Two windows may place one step slightly differently, so their ranges overlap and the earlier one wins.
         first = answered - MIN_RUN
         if steps:
             first = max(first, steps[-1].index + MIN_RUN * (2 if steps[-1].index >= first else 1))
@@ -99,7 +99,7 @@ def find_steps(values: Sequence[float] | Floats, *, threshold: float = 0.01) -> 
 
 
 def hop_size(values: Sequence[float]) -> float | None:
-    """If the latest values hop between two levels, the upper one over the lower one, less 1."""
+    """If the latest values hop between two levels: upper / lower - 1."""
     points = np.asarray(values[-WINDOW:], dtype=np.float64)
     hops = find_hops(np.log(points)) if len(points) and points.min() > 0 else None
     return float(np.expm1(min(hops.gap, 100))) if hops else None
@@ -107,7 +107,7 @@ def hop_size(values: Sequence[float]) -> float | None:
 
 def _window_steps(given: Floats) -> list[Step]:
     points = given
-    # Timing noise grows with the level, so logarithms make it even.
+    # Timing noise is proportional to the level, so logarithms make it constant.
     positive, size = points.min() > 0, np.abs(points).max() or 1
     scaled = even = np.log(points) if positive else points / size
     if hops := find_hops(scaled):
@@ -116,12 +116,12 @@ def _window_steps(given: Floats) -> list[Step]:
 
     kept = _without_spikes(even)
     calm, points = even[kept], points[kept]
-    # A cut can only settle once its neighbours have, hence twice.
+    # Twice, because a cut's best position depends on where its neighbours end up.
     cuts = _outlast_wander(calm, _settle(calm, _settle(calm, _propose(calm))))
 
     steps: list[Step] = []
     for start, cut, end in zip([0, *cuts], cuts, [*cuts[1:], len(kept)], strict=False):
-        # A step's first point may have been taken for a spike, or for a hop, so all points have a say in its place.
+        # A step's first point may have been removed as a spike or a hop, so all points are used to place it.
         first = max(kept[start + MIN_RUN - 1] + 1, kept[cut] - REACH, steps[-1].latest + 1 if steps else 0)
         first, last = min(first, kept[cut]), min(kept[end - MIN_RUN], kept[cut] + REACH)
         shift, width = _shift_and_width(*_sides(calm[start:end], cut - start))
@@ -146,7 +146,7 @@ def _with_each_levels_own(steps: list[Step], points: Floats, upper: NDArray[np.b
 
 
 def _without_spikes(values: Floats) -> NDArray[np.intp]:
-    """The places of the points that are near the median of their neighbourhood, which any lasting level sets."""
+    """The indices of the points near their running median. That follows a lasting level, but not a spike."""
     count, width = len(values), 2 * MIN_RUN - 1
     starts = np.clip(np.arange(count) - width // 2, 0, count - width)
     distances = np.abs(values - np.sort(values[starts[:, None] + np.arange(width)])[:, width // 2])
@@ -176,11 +176,12 @@ def _rank_sums(values: Floats) -> Floats:
 
 
 def _evidence(total: Floats, size: NDArray[np.intp], count: int) -> Floats:
-    """Against `size` ranks out of `count` adding up to `total` by chance."""
+    """Minus the log of the chance that `size` ranks out of `count` add up to something as extreme as `total`."""
     excess = np.abs(total - size / 2)
     size = np.minimum(size, count - size)
     z_squared = 12 * excess**2 * count / (size * (count - size))
-    # The normal tail is far too timid about a few points that beat all others; a sum of uniforms gives that tail.
+    # The normal approximation understates the evidence when a few points beat all others. The tail of a sum of uniform
+    # variables is right for that case.
     uniform = _LOG_FACTORIAL[size] - size * np.log(size / 2 - excess)
     evidence: Floats = np.maximum((z_squared + np.log1p(2 * np.pi * z_squared)) / 2, uniform)
     return evidence
@@ -226,7 +227,7 @@ def _propose(values: Floats) -> list[int]:
 
 
 def _settle(values: Floats, cuts: list[int]) -> list[int]:
-    """Moves each cut to its best place between its neighbours, and drops those that don't stand there."""
+    """Moves each cut to its best position between its neighbours, and drops those that are not significant there."""
     settled = [0]
     for end in [*cuts[1:], len(values)][: len(cuts)]:
         part = values[settled[-1] : end]
@@ -236,7 +237,7 @@ def _settle(values: Floats, cuts: list[int]) -> list[int]:
 
 
 def _likeliest_place(values: Floats, cut: int) -> int:
-    """Ranks can be a few points out."""
+    """Refines a cut by likelihood, since the rank test can miss by a few points."""
     left, right = _sides(values, cut)
     shift, width = _shift_and_width(left, right)
     if not shift:
@@ -246,22 +247,22 @@ def _likeliest_place(values: Floats, cut: int) -> int:
 
 
 def _shift_and_width(left: Floats, right: Floats) -> tuple[float, float]:
-    """The step, and how near two values must be to resemble each other."""
+    """The step's size, and the bandwidth for a kernel density estimate of the noise."""
     shift = _shift(left, right)
     noise = np.concatenate([left, right - shift])
     return shift, max(_median(np.abs(np.diff(noise))) / 2, abs(shift) / 6, 1e-12)
 
 
 def _likelihoods(near: Floats, noise: Floats, shift: float, width: float) -> Floats:
-    """In logarithms, of a step before each value and after the last: by which side each resembles, given the noise."""
+    """The log-likelihood of a step before each value, and after the last, under a kernel density of the noise."""
     as_left, as_right = ((1 + ((near[:, None] - level - noise) / width) ** 2 / 4) ** -2.5 for level in (0, shift))
-    # The floor lets a spike resemble neither side.
+    # The floor keeps a spike from favouring either side.
     leaning = np.log((as_left.mean(axis=1) + 0.003) / (as_right.mean(axis=1) + 0.003))
     return np.concatenate([[0.0], leaning.cumsum()])
 
 
 def _tame(values: Floats, cuts: list[int]) -> Floats:
-    """Pulls spikes in to the edge of the noise."""
+    """Winsorises: clips each value's distance from its level to the range of the ordinary noise."""
     levels = np.concatenate([np.full(len(part), _median(part)) for part in np.split(values, cuts)])
     noise = np.sort(values - levels)
     tail = max(1, int(len(values) * TAIL))
@@ -271,9 +272,9 @@ def _tame(values: Floats, cuts: list[int]) -> Floats:
 
 @lru_cache(maxsize=8)
 def _wander_model(moves: int) -> tuple[Floats, Floats, Floats]:
-    """Noise on a random walk has differences that the sine basis makes independent.
+    """The sine basis, which decorrelates the differences of a random walk plus noise.
 
-    Gives that basis and, for each rate of wander, the differences' precisions and half their log-determinant.
+    Also returns, for each rate in `WANDER`, the precisions in that basis and half the covariance's log-determinant.
     """
     order = np.arange(1, moves + 1)
     angles = order * np.pi / (moves + 1)

@@ -15,6 +15,6 @@ def label(values: Mapping[str, object]) -> str:
 
 
 def clip(text: str, limit: int = MAX_MESSAGE) -> str:
-    """Any program's output, made fit for a `Message`."""
+    """Makes any program's output a valid `Message`: no NULs, no bad Unicode, and within the limit."""
     text = text.replace("\0", "").encode(errors="replace").decode()
     return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -15,11 +15,12 @@ MAX_NAMES = 40
 
 
 class Unmatched(Model):
-    """A benchmark of which nothing was wanted."""
+    """A benchmark that the filters left out entirely."""
 
     stage: Stage
     names: Annotated[list[Name], Field(max_length=MAX_NAMES + 1)]
-    """What it offers at that stage; for `backend`, those that were tried; for `device`, the kind that it needs."""
+    """What the filter could have matched. For `backend`, those that were tried; for `device`, the kind that is needed.
+    """
 
     @classmethod
     def of(cls, stage: Stage, names: Iterable[str]) -> "Unmatched":
@@ -31,7 +32,7 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def why_nothing(filters: Mapping[Stage, Sequence[str]], found: Iterable[Unmatched]) -> str:
-    """The benchmarks that came furthest are the ones that were meant."""
+    """Explains the last filter that any benchmark reached, since that benchmark is probably the one that was meant."""
     found = list(found)
     if not found:
         given = " and ".join(f"the {stage} filter {_listed(values)}" for stage, values in filters.items() if values)

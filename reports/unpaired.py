@@ -29,7 +29,7 @@ class Judgement(NamedTuple):
 
 
 def judge(base: Sequence[float], head: Sequence[float], threshold: float) -> Judgement:
-    """Of positive costs: the Hodges-Lehmann shift of their logarithms, with the interval of Mann and Whitney's test."""
+    """The Hodges-Lehmann shift between the logarithms of two sets of positive times, with a Mann-Whitney interval."""
     old, new = (np.log(side[:: math.ceil(len(side) / _MOST_SAMPLES)]) for side in (base, head))
     changes = np.expm1(np.sort(np.subtract.outer(new, old), axis=None))
     change = math.expm1(float(np.median(np.log1p(changes.clip(-1 + 1e-15)))))

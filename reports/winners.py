@@ -29,7 +29,7 @@ def axes_that_matter(winner: Winner) -> dict[str, float]:
 
 
 def findings(winner: Winner) -> Iterator[tuple[str, str]]:
-    """What there is to say of it, each under a word."""
+    """The lines that describe a winner, each as a label and its text."""
     yield "winner", label(winner.variant) or "default"
     yield "time", f"{format_time(winner.time_ns)}; {gain(winner)}"
     ties = [differences(tie, winner.variant) for tie in winner.ties]

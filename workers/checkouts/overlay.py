@@ -1,4 +1,4 @@
-"""Lays one commit's benchmark over another commit's files."""
+"""Copies one commit's benchmark into another commit's checkout."""
 
 import shutil
 from pathlib import Path

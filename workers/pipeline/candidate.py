@@ -7,7 +7,7 @@ from kernwatch.reports.models import BuildCost, CallProfile, Status, Values
 
 @dataclass(kw_only=True, eq=False)
 class Candidate:
-    """One variant of one commit, on its way to a time. Each way to measure adds what it needs."""
+    """One variant of one commit, while it is built, verified and timed. Each way to measure has a subclass."""
 
     variant: Values
     status: Status = "ok"

@@ -41,7 +41,7 @@ class Environments:
 
 
 def run_command(command: m.RunCommand, workspace: Workspace, writable: Sequence[Path], given: Interpreter) -> None:
-    """given: its variables and folders are the command's. Raises `ChildFailed`."""
+    """Runs the command with the variables and folders of `given`. Raises `ChildFailed`."""
     with closing(
         Child("kernwatch.workers.children.shell", workspace, writable, python=replace(given, path=None))
     ) as child:
@@ -87,7 +87,7 @@ def _with_its_programs(interpreter: Interpreter) -> Interpreter:
 
 
 def _find(name: str, root: Path, workspace: Workspace) -> Path:
-    """Links are not followed: a virtual environment's Python is one."""
+    """Symlinks are not resolved, because a virtual environment's Python is one."""
     path = Path(os.path.expanduser(name))  # noqa: PTH111  # pathlib's raises for an unknown user
     path = Path(shutil.which(name) or root / path) if "/" not in name else root / path
     path = path / "bin" / "python" if path.is_dir() else path
@@ -131,7 +131,7 @@ def _alone(lock: Path, on_wait: Callable[[], None]) -> Iterator[None]:
 def _make(
     folder: Path, environment: Environment, checkout: Checkout, given: Interpreter, network: bool, workspace: Workspace
 ) -> None:
-    """In its place, since an environment cannot be moved. The mark beside it is out of the command's reach."""
+    """Builds in the final folder, since an environment cannot be moved. The command cannot write the `.ready` mark."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with _alone(folder.with_suffix(".lock"), workspace.raise_if_stopped):
         if folder.with_suffix(".ready").exists():
@@ -140,7 +140,7 @@ def _make(
         shutil.rmtree(folder, ignore_errors=True)
         (folder / "tmp").mkdir(parents=True)
         variables = dict.fromkeys(("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"), str(folder / "env"))
-        if sandbox := workspace.sandbox:  # whose home is small, and does not last
+        if sandbox := workspace.sandbox:  # the sandbox's home folder is small and temporary
             variables |= dict.fromkeys(("UV_CACHE_DIR", "PIP_CACHE_DIR", "CONDA_PKGS_DIRS"), str(folder / "tmp"))
             variables["UV_PYTHON_INSTALL_DIR"] = str(folder / "python")
             workspace = replace(workspace, sandbox=replace(sandbox, network=network))

@@ -19,9 +19,9 @@ def key(values: Values) -> str:
 def across_commits(
     base: list[PlannedVariant], head: list[PlannedVariant], base_first: Values, head_first: Values
 ) -> list[Match]:
-    """Each variant meets itself. An axis that one commit lacks counts as its first value in the other.
+    """Pairs each variant with the same one in base. An axis that one commit lacks counts as its first value there.
 
-    A baseline variant that is new meets base's, so that retuning is a comparison.
+    If head's baseline variant is new, it is paired with base's, so that changing a tuned value gets a verdict.
     """
     old = {key(head_first | variant.values): variant for variant in base}
     new = {key(base_first | variant.values): variant for variant in head}
@@ -37,7 +37,7 @@ def against_baseline(variants: list[PlannedVariant]) -> list[Match]:
 
 
 def last_stage(plan: Plan, backends: Sequence[Backend], options: Options) -> tuple[Stage, Sequence[str]]:
-    """For a plan of which nothing is wanted: where its last kernel was left out, and what it offered there."""
+    """For a plan that the filters left empty: which filter removed its last kernel, and the names on offer there."""
     cases = [case for backend in backends for case in plan.cases.get(backend, []) if case.variants]
     if not cases:
         return "backend", backends

@@ -1,8 +1,8 @@
 """How long a comparison's next block samples.
 
-Short blocks decide a clear case soonest, and average over the most loads. Where the case stays open and loads hardly
-differ, setting blocks up is time lost, so they become long. They are also long while the mean time is in doubt: a
-kernel that is slow on every 25th call since its load never shows that in a block of 10.
+Short blocks decide a clear case soonest, and average over the most loads of the code. If the verdict stays open and
+loads hardly differ, setting up more blocks wastes time, so blocks become long. They are also long while the mean time
+is in doubt: a kernel that is slow on every 25th call after loading never shows that in a block of 10 calls.
 """
 
 from collections.abc import Sequence
@@ -13,11 +13,15 @@ from kernwatch.reports.statistics import LOOKS
 from kernwatch.workers.wire.messages import Samples
 
 _SHORTEST_S = {"cpu": 0.006, "gpu": 0.001}
+"""The least sampling time of a block. A GPU is quieter than a CPU, so it needs less."""
 _FEWEST_SHORT_BLOCKS = 12  # enough to tell whether loads differ
 _MOST_SHORT_BLOCKS = 48
+"""Blocks may become long after this many, or once a sixth of the budget is spent."""
 _LONG_BLOCKS_IN_A_BUDGET = 64
+"""A long block samples for twice as long as a whole block has taken so far, but this many must fit in the budget."""
 _CALLS_IN_ALL = 150  # of each side; if 4% of calls are slow, 998 times in 1,000 one of them is among these
 _CALLS_IN_A_ROW = 50
+"""In one block, to catch a kernel that is slow on every nth call after loading."""
 
 
 class Pace:
@@ -35,6 +39,7 @@ class Pace:
         return sum(counts) < _CALLS_IN_ALL or max(counts) < _CALLS_IN_A_ROW
 
     def block_for_the_mean_s(self, blocks: Sequence[Samples], spent_s: float) -> float:
+        """Long enough to reach `_CALLS_IN_ALL` and `_CALLS_IN_A_ROW`, if the budget allows."""
         if blocks[-1].calls is None:
             return 0
         self._looked_for_slow_calls = True
@@ -56,6 +61,7 @@ def _calls(block: Samples) -> int:
 
 
 def _halves(block: Samples) -> tuple[float, float]:
+    """An estimate from each half of a block. Their difference shows the scatter within one load."""
     base, head = block.samples
     middle = len(base) // 2
     first = block_estimate(base[:middle], head[:middle], block.tick_ns)

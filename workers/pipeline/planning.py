@@ -17,7 +17,7 @@ class BenchmarkError(Exception):
     """A mistake in a `bench.py`, with its file and line."""
 
     def __init__(self, message: str, foreign: bool = False, of_variant: bool = False) -> None:
-        """foreign: the file is some other program of that name. of_variant: the case's other variants may be sound."""
+        """foreign: the file is an unrelated program called `bench.py`. of_variant: only one variant is affected."""
         super().__init__(message)
         self.foreign, self.of_variant = foreign, of_variant
 
@@ -49,9 +49,9 @@ class Planner:
         return self._ask(request, answer)
 
     def check(self, subject: m.Subject, outputs: m.Outputs, base: "Planner | None" = None) -> None:
-        """A check that raises has not passed: the poison in an unwritten output can break any `unpack`.
+        """Raises `Failed` if the outputs are wrong. So does an error in the check, as poison can break any `unpack`.
 
-        base: must accept them too, or a commit could excuse its own error.
+        base: its check must accept the outputs too, or a commit could excuse its own error.
         """
         try:
             answer = self.ask(

@@ -13,7 +13,7 @@ _MAX_NOTES = 20
 
 
 def _samples(blocks: list[Samples], side: int) -> list[list[float]]:
-    """Each block's samples, cut to their share where all would be over the limit."""
+    """Each block's samples. If the total is over the limit, each block is cut to an equal share of it."""
     crowded = sum(len(block.samples[side]) for block in blocks) > MAX_SAMPLES
     most = MAX_SAMPLES // len(blocks) if crowded else None
     return [[round(sample, 2) for sample in block.samples[side][:most]] for block in blocks]
@@ -118,7 +118,7 @@ def _comparison(finding: Finding, timing: Timing, time_ns: float) -> dict[str, A
         "interval": estimate.interval,
         "detectable": estimate.detectable,
         "identical": finding.identical,
-        # The paired change is far surer than either side's own time, and the three figures must agree.
+        # Derived from the change, which is far more precise than either time, so that the three figures agree.
         "base_time_ns": time_ns / (1 + estimate.change),
         "base_samples_ns": [sample for block in _samples(timing.blocks, 0) for sample in block],
     }

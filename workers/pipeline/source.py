@@ -1,4 +1,4 @@
-"""The seam between the ways to measure and the one stopping rule."""
+"""The interface between the three ways to measure and the stopping rule that they share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -17,23 +17,23 @@ Sides = tuple[C, ...]
 
 
 class BlockSource(ABC, Generic[C]):
-    """Gives blocks: samples of both sides that share one draw of luck, such as one load or one pair of processes.
+    """Supplies blocks: samples of both sides from one set-up, such as one load of the code or one pair of processes.
 
-    Everything about a block must be drawn at random and alike for both sides. The statistics assume nothing else.
+    Everything about a block must be randomised alike for both sides. The statistics assume nothing else.
     """
 
     device: Device
 
     @abstractmethod
     def blocks(self, wanted: Mapping[Sides[C], float]) -> Mapping[Sides[C], Samples | ChildFailed]:
-        """One new block for each entry, sampled for at least that many seconds, with its outputs verified.
+        """One new block for each key, sampled for at least that many seconds, with its outputs verified.
 
-        A failure names its side, and ends that entry alone.
+        A failure says which side failed, and affects only its own key.
         """
 
     def afresh(self) -> AbstractContextManager[None]:
-        """Inside it, blocks come from a process that has given none yet, as a flag must be confirmed there.
+        """Within this context, blocks come from a new process, because a flag must be confirmed in one.
 
-        A source that starts new processes for every block has nothing to do.
+        A source that starts new processes for every block needs nothing here.
         """
         return nullcontext()

@@ -23,11 +23,11 @@ _BLOCKS_ALONE = 3
 
 @dataclass(frozen=True)
 class Glance:
-    """Stands in for the stopping rule while a search ranks variants. It gives a change, and never a verdict."""
+    """Replaces the sequential test while a search ranks variants: a few blocks give a rough change, and no verdict."""
 
     blocks: int
     hopeless: float
-    """One block is enough where head takes this many times as long as base."""
+    """Stop after the first block if head takes this many times as long as base."""
 
     def estimate(self, blocks: list[Samples]) -> Estimate | None:
         ratios = [math.exp(block_estimate(one.samples[0], one.samples[1], one.tick_ns).quick) for one in blocks]
@@ -38,7 +38,7 @@ class Glance:
 
 @dataclass(frozen=True)
 class Method:
-    """What the task's options and the benchmark's own choices come to."""
+    """How to measure: the task's options merged with the benchmark's own settings."""
 
     cache: Cache
     harmless_feedback: bool
@@ -50,7 +50,7 @@ class Method:
     glance: Glance | None = None
 
     def first_timeout_s(self, device: Device) -> float:
-        """A driver may compile at a process's first launch, which is not the kernel's time."""
+        """The timeout for a process's first launch, with extra time for a driver that compiles then."""
         return self.timeout_s + min(_COMPILING_S, 2 * self.timeout_s) * traits(device.backend).compiles_at_launch
 
 
@@ -64,7 +64,7 @@ class Timing:
 
     @property
     def time_ns(self) -> float:
-        """The last side's, of the same kind as the times that were compared."""
+        """The last side's time: its mean if the verdict used means, otherwise its undisturbed median."""
         samples = [sample for block in self.blocks for sample in block.samples[-1]]
         if self.estimate and self.estimate.uneven:
             return fmean(samples)
@@ -90,7 +90,7 @@ class _Tally:
         return max(self._pace.next_block_s(*so_far), for_the_mean)
 
     def add(self, block: Samples, seconds: float) -> bool:
-        """Whether that was the last block needed."""
+        """Returns whether that was the last block needed."""
         timing = self.timing
         timing.blocks.append(block)
         timing.seconds += seconds
@@ -114,7 +114,7 @@ class Sampler(Generic[C]):
         self._open = {sides: _Tally(source.device, method) for sides in wanted}
         self._monitor = Monitor(source.device.hardware)
         self.timings: dict[Sides[C], Timing] = {}
-        """Of those that are decided. Where a side fails there is none, and the failure is put on its candidate."""
+        """The finished timings. If a side fails there is none, and its candidate's status says why."""
         self.failures: list[ChildFailed] = []
 
     @property
@@ -155,7 +155,7 @@ class Sampler(Generic[C]):
     def _fail(self, sides: Sides[C], error: ChildFailed) -> None:
         del self._open[sides]
         self.failures.append(error)
-        # Where it could be either, it is head's to explain: failing both would pass for an old failure.
+        # If either side could be at fault, blame head. Failing both would look like a failure that base had too.
         either = sides if error.status == "unsupported" else sides[-1:]
         for candidate in sides[error.side : error.side + 1] or either:
             candidate.status, candidate.message = error.status, f"on a later call, {error}"

@@ -1,4 +1,4 @@
-"""What a way to measure is asked to do on one device, and what it answers."""
+"""The input and output of a way to measure (kernels, Python calls or programs), for one device."""
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack
@@ -30,7 +30,7 @@ class Progress:
 
 
 class Kept(ExitStack):
-    """What a way starts once for a device, such as its processes. A search gives it work many times over."""
+    """Things that are started once for a device, such as processes, and reused by each round of a search."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -54,7 +54,7 @@ class Work:
     """Without a base commit this is `head`, and variants are compared with the baseline variant."""
     head: Planner | None
     laid: set[str]
-    """The files that base was lent by head, because it lacks the benchmark."""
+    """The files that were copied from head to base, because base lacks the benchmark."""
     method: Method
     workspace: Workspace
     locks: Locks
@@ -79,7 +79,7 @@ class Work:
 
 @dataclass
 class Finding:
-    """What became of one variant of one case."""
+    """The outcome for one variant of one case, before it is written as a `Result`."""
 
     case: PlannedCase
     variant: Values
@@ -87,10 +87,11 @@ class Finding:
     base: Candidate | None = None
     timing: Timing | None = None
     verdict: Verdict | None = None
-    """Set where it does not come from the timing."""
+    """Set only for a verdict that does not come from timing, such as `added`."""
     identical: bool = False
     baseline_ns: float | None = None
-    """The baseline variant's time. A machine drifts, so the others' times are taken from this and their changes."""
+    """The baseline variant's time. This variant's is derived from it and the change, so that drift cannot reorder them.
+    """
     code_diff: str | None = None
     why: list[Reason] = field(default_factory=list)
     loops: tuple[LoopListing, LoopListing] | None = None

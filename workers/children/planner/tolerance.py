@@ -34,7 +34,7 @@ def fields(name: str, *arrays: Array) -> Iterator[tuple[str, list[Array]]]:
 
 
 def columns(name: str, *arrays: Array) -> Iterator[tuple[str, list[Array]]]:
-    """The arrays whole, then each column of a narrow table: a row of it is often a struct in all but name."""
+    """Yields the whole arrays, then each column if there are few, since such a row is often used as a struct."""
     yield name, list(arrays)
     *rows, width = arrays[0].shape or (1,)
     if 1 < width <= _MOST_COLUMNS < np.prod(rows):
@@ -48,7 +48,7 @@ def _chunks(*arrays: Array) -> Iterator[list[Array]]:
 
 
 def typical_magnitude(array: Array) -> float:
-    """The lower median of those that are not zero. A filler such as -1e9 is left out, or it would excuse any error."""
+    """The lower median of the non-zero magnitudes, without a fill value such as -1e9, which would excuse any error."""
     step = array.size // _MOST_FOR_A_MEDIAN | 1
     counted = (widened(np.ma.compressed(chunk)) for (chunk,) in _chunks(array))
     magnitudes = np.concatenate([np.abs(part[np.isfinite(part) & (part != 0)][::step]) for part in counted])
@@ -63,7 +63,7 @@ def typical_magnitude(array: Array) -> float:
 
 
 def tolerance_of(expected: Array, rtol: float | None, atol: float | None) -> Tolerance:
-    """For one field, with the defaults filled in. Only floats have any."""
+    """The tolerance for one field, with defaults filled in. It is zero for anything but floats."""
     if not (kind := float_type(expected.dtype)):
         return Tolerance()
     rtol, share = (kind.rtol, min(kind.rtol, _MOST_ATOL_SHARE)) if rtol is None else (rtol, rtol)
@@ -90,7 +90,7 @@ def _mismatches(actual: Array, expected: Array, tolerance: Tolerance) -> Iterato
 
 
 def agree(actual: Array, expected: Array, tolerance: Tolerance) -> bool:
-    """Of one field."""
+    """Whether one field matches within tolerance."""
     return actual.shape == expected.shape and not any(one.size for one in _mismatches(actual, expected, tolerance))
 
 

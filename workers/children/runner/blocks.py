@@ -42,10 +42,11 @@ class Blocks:
         self._crowding = Crowding(len(request.sides)) if driver.runs_on_host_threads else None
         self._programs: list[Program] = []
         self._overhead_s = 0.0
-        self._quick_blocks = 0 if on_cpu else 12  # a GPU is usually quiet enough to decide on a few pairs a block
+        # A GPU is usually quiet, so its first blocks sample for only a fifth of the set-up time.
+        self._quick_blocks = 0 if on_cpu else 12
 
     def time(self, least_s: float) -> Block:
-        """Sampling lasts about as long as setting the block up did, or `least_s` if that is longer."""
+        """Times one block. It samples for about as long as the last set-up took, and at least `least_s`."""
         start = time.perf_counter()
         order = random.sample(range(len(self._sides)), len(self._sides))
         self._pulse.beat(EITHER_SIDE)
@@ -92,7 +93,7 @@ class Blocks:
         return Block(samples=samples, tick_ns=self._driver.tick_ns / self._batch, calls=self._batch, outputs=outputs)
 
     def try_unseen(self, index: int, unseen: Unseen) -> Outputs | None:
-        """On the very load that the last block timed, with whatever that has remembered."""
+        """Runs new inputs on the load that the last block timed, which still has anything that it cached."""
         self._pulse.beat(index)
         return self._buffers.try_unseen(index, unseen, self._programs[index])
 
@@ -124,7 +125,7 @@ class Blocks:
             self._outputs[index].append(self._buffers.inspect(index))
 
     def _damage(self, inspection: Callable[[], None]) -> Failed | None:
-        """Where either side may have done the damage, the block is run again with a look after every sample."""
+        """Returns damage that either side could have done. The block is then rerun with a check after every sample."""
         try:
             inspection()
         except Failed as error:
@@ -134,7 +135,7 @@ class Blocks:
         return None
 
     def _warm_up(self, programs: Sequence[Program], order: Sequence[int]) -> None:
-        """Until times stop falling, as clocks rise and caches fill. Both sides get the batch that suits the slower."""
+        """Runs until times stop falling, as clocks rise and caches fill. Both sides get the slower one's batch size."""
         best, calm, batch = math.inf, 0, 1
         deadline = time.perf_counter() + _MAX_WARM_UP_S
         while calm < _STEADY_ROUNDS and time.perf_counter() < deadline:

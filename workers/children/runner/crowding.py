@@ -1,7 +1,7 @@
-"""Saves a block on a CPU driver in which other processes took some of the cores.
+"""Corrects a block on a CPU driver (PoCL, lavapipe) in which other processes took some of the cores.
 
-A neighbour on one of two cores doubles a launch's time, but not the processor time that the driver's threads use. A
-launch's pace is the first over the second: a half, where two cores were its own.
+A neighbour on one of two cores doubles a launch's wall time, but not the CPU time of the driver's threads. A launch's
+"pace" is wall time over CPU time: 0.5 if it had two cores to itself.
 """
 
 import threading
@@ -15,7 +15,7 @@ import numpy as np
 _CROWDED = 1.06
 """A launch whose pace is this much above its side's best had to share a core."""
 _TOLERATED = 0.25
-"""The share of crowded launches up to which the wall clock still gives the surer estimate."""
+"""Up to this fraction of crowded launches, wall time is still the better estimate."""
 _ALIKE = 1.1
 """Sides whose best paces are further apart than this differ in how parallel they are, which is part of the result."""
 _TELLING_LAUNCHES = 6
@@ -57,7 +57,7 @@ class Crowding:
         return samples if crowded.max() <= _TOLERATED else [list(side) for side in processor * best.mean()]
 
     def _differ_in_parallelism(self) -> bool:
-        """One side has nearly all of the best paces. On a busy host these are few, so a handful proves nothing."""
+        """Whether one side has nearly all the best paces. On a busy host these are few, so a handful is no proof."""
         paces = np.array(self._paces)
         counts = (paces <= _ALIKE * np.quantile(paces, 0.05)).sum(axis=1)
         return bool(counts.max() >= _TELLING_LAUNCHES * (counts.min() + 1))

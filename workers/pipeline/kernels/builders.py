@@ -39,7 +39,7 @@ class Builders(Generic[Key]):
             self._builds |= {key: self._threads.submit(self._build, request) for key, request in new.items()}
 
     def take(self, key: Key) -> m.Artifact | None:
-        """Waits for it, and raises as a runner does. None where it is left to the main runner."""
+        """Waits for the build, and raises `ChildFailed` if it failed. None if the main runner must build it instead."""
         if (build := self._builds.pop(key, None)) is None:
             return None
         while not wait([build], _POLL_S).done:

@@ -40,7 +40,7 @@ class KernelCandidate(Candidate):
         return [*self.prepared.doubts, *built, *filter(None, [self.checker_note])]
 
     def misuse_of_setup(self) -> str | None:
-        """Untimed code that could write the answer would leave the timed code nothing to do."""
+        """Why its set-up calls are not allowed, if so. An untimed call must not be able to write the answer."""
         if self.launches and all(launch.setup for launch in self.launches):
             return "all its launches have setup=True, so there is nothing to time"
         for arg in (arg for launch in self.launches if launch.setup for arg in launch.args):
@@ -49,7 +49,7 @@ class KernelCandidate(Candidate):
         return None
 
     def held_alike(self, other: "KernelCandidate") -> bool:
-        """The same bytes would be right for both, or wrong for both."""
+        """Whether both are held to the same check, so that any output is right for both or wrong for both."""
         ours, theirs = ((one.prepared.expected, one.check) for one in (self, other))
         return ours == theirs and not (self.prepared.own_check or other.prepared.own_check)
 

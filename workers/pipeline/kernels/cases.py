@@ -51,7 +51,7 @@ class CaseRun:
         if self._base is not self._head:
             yield from findings
             return
-        # The baseline variant may yet go wrong in its last comparison, so all are held back until then.
+        # The baseline variant may still fail in its last comparison, so no finding is yielded before then.
         held: list[Finding] = []
         try:
             for finding in findings:
@@ -95,14 +95,14 @@ class CaseRun:
         two_checks = self._base is not self._head and (base.check != head.check or base.prepared.own_check)
         if two_checks and base.launches and head.ok and not self._changed_workload(base, head):
             head.also_held_by = base.planner
-        # One kernel under one check has one status, so a flaky one is never blamed on a commit that left it alone.
-        # A checker reads the sources, which may differ where the code does not.
+        # Identical kernels under the same check share one status, so that a flaky kernel is never blamed on a commit
+        # that did not touch it. Not with `--sanitize`, which rebuilds from sources that may differ.
         twins = base.identical_to(head) and base.held_alike(head) and not rig.sanitizes
         for candidate in (head,) if twins else (base, head):
             rig.verify(candidate)
         if twins and not base.verified:
             base.artifacts = head.artifacts
-        finding.identical = base.identical_to(head)  # the first launch may have shown more than the build did
+        finding.identical = base.identical_to(head)  # again, since a driver may finish compiling at the first launch
         if finding.identical and base.ok and head.ok:
             twins = True
         if base.artifacts and head.artifacts and not rig.method.glance:
@@ -141,7 +141,7 @@ class CaseRun:
     def _prepare(
         self, planner: Planner, subject: m.Subject, variant: m.PlannedVariant
     ) -> tuple[m.Prepared, str | None]:
-        """With its mistake, if it has one. That is the variant's alone, unless the case has no other."""
+        """Also returns any mistake in `bench.py` that affects only this variant. Raises if the case has no other."""
         try:
             if variant.mistake:
                 raise BenchmarkError(variant.mistake, of_variant=True)
@@ -153,7 +153,9 @@ class CaseRun:
             return m.Prepared(buffers={}, folder="", own_check=False, inputs="", expected=""), str(error)
 
     def _is_new(self, base: KernelCandidate | None, head: KernelCandidate) -> bool:
-        """Under a lent benchmark: base cannot build the kernel, or builds nothing but what it was lent."""
+        """For a benchmark that base borrowed from head: whether base cannot build the kernel, or builds only head's
+        files.
+        """
         if not self._laid:
             return False
         if base is None:
@@ -167,7 +169,7 @@ class CaseRun:
 
     @cached_property
     def _difference_of_problems(self) -> str | None:
-        """Their bytes differ, but floats may still agree within tolerance."""
+        """How the commits' inputs or expected outputs differ. None if only floats do, and within tolerance."""
         assert self._base and self._head
         with self._rig.locks.working():
             exported = self._base.ask(m.ExportProblem(case=self._case.values), m.ProblemFile)

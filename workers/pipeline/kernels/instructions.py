@@ -15,7 +15,9 @@ _CHOSEN_TARGET = ("-march=", "-mcpu=", "-mno-", "-arch", "--gpu-architecture")
 
 
 def excused(failure: Failed, recipe: Recipe) -> Failed:
-    """Only where kernwatch chose the target, which is then this very device."""
+    """Turns a missing instruction into `unsupported`, but only if the build targets this device and not the user's
+    choice.
+    """
     chosen = recipe.command or any(flag.startswith(_CHOSEN_TARGET) and "native" not in flag for flag in recipe.flags)
     if failure.status == "build_failed" and not chosen and _LACKING.search(str(failure)):
         return Failed("unsupported", f"it uses instructions that this device lacks:\n{failure}")

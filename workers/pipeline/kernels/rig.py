@@ -1,4 +1,4 @@
-"""Builds, verifies and times variants on one device, and pins each failure on the variant that caused it."""
+"""Builds, verifies and times variants on one device, and blames each failure on the variant that caused it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
@@ -22,11 +22,11 @@ from kernwatch.workers.wire.evidence import Evidence, ExplainKernels
 _PROFILER_S = 90
 
 Key = tuple[Path, str]
-"""Of a build: the checkout's root, and the recipe."""
+"""Identifies a build: the checkout's root, and the recipe."""
 
 
 def _recipes(checkout: Checkout, launches: Sequence[m.Launch]) -> Iterator[tuple[Key, m.Recipe]]:
-    """Each with the key of its build, which includes an earlier launch's command, as that may make its source."""
+    """Each launch's recipe and key. The key includes an earlier launch's command, which may generate its source."""
     command = None
     for recipe in (launch.recipe for launch in launches):
         command = recipe.command or command
@@ -49,7 +49,7 @@ class Rig:
         self._runners.close()
 
     def build_ahead(self, wanted: Iterable[tuple[Checkout, Sequence[m.Launch]]]) -> None:
-        """Not where any has a command, which writes to the checkout that the others read."""
+        """Starts builds in parallel, unless one has a `Build` command, which writes to the shared checkout."""
         recipes = {key: (one, recipe) for one, launches in wanted for key, recipe in _recipes(one, launches)}
         if not any(recipe.command for _, recipe in recipes.values()):
             self._builders.begin({key: self._request(*recipes[key]) for key in recipes if key not in self._artifacts})
@@ -67,7 +67,8 @@ class Rig:
         if misuse := candidate.misuse_of_setup():
             candidate.status, candidate.message = "build_failed", misuse
             return
-        passed_over = None  # the command of a launch that was built before, whose files another may have replaced
+        # The command of a cached launch: another variant may have overwritten its files, so it runs again.
+        passed_over = None
         for key, recipe in _recipes(candidate.planner.checkout, candidate.launches):
             if key in self._artifacts:
                 passed_over = recipe.command or passed_over
@@ -117,7 +118,7 @@ class Rig:
 
     def _sanitize(self, candidate: KernelCandidate) -> None:
         for launch in candidate.launches:
-            if launch.recipe.command:  # another variant's may have replaced the files that it made
+            if launch.recipe.command:  # another variant's command may have overwritten its files
                 self._compile(candidate, launch.recipe)
         with self.locks.verifying(self.device.hardware):
             sanitize(candidate, self.device, self._runners.workspace, self.method.timeout_s)
@@ -144,7 +145,7 @@ class Rig:
         return self._diffs.get(key) or None
 
     def evidence(self, request: ExplainKernels) -> Evidence:
-        """Raises `ChildFailed`, which says nothing of either side."""
+        """Raises `ChildFailed`, which must not be blamed on either side."""
         try:
             with self.locks.verifying(self.device.hardware):
                 return self._runners.main().ask(request, Evidence, self.method.timeout_s + _PROFILER_S)
@@ -154,4 +155,4 @@ class Rig:
 
     def _clear_up_after(self, error: Failed) -> None:
         if error.status not in ("unsupported", "build_failed"):
-            self._runners.close()  # whatever it did to its process must not reach the next kernel
+            self._runners.close()  # the failed kernel may have corrupted its process

@@ -33,7 +33,7 @@ class Runners:
 
     @contextmanager
     def fresh(self) -> Iterator[Child]:
-        """A process that has run no kernel. It is forked from one that has done nothing but import, which is slow."""
+        """A process that has run no kernel. Imports are slow, so it is forked from one that has only done those."""
         try:
             forker = self._fork()
         except DeviceError:

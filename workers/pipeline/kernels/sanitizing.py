@@ -8,7 +8,7 @@ from kernwatch.workers.host.child import Child, ChildFailed, Workspace
 from kernwatch.workers.pipeline.kernels.candidate import KernelCandidate
 from kernwatch.workers.wire import messages as m
 
-_START_S = 20  # beside the launch's own time: for the checker to start, and to build the kernel again
+_START_S = 20  # on top of the launch's timeout, for the checker to start and rebuild the kernel
 _ANY_SIZE = 1 << 62
 
 

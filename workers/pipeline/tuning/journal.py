@@ -16,12 +16,12 @@ class Entry(Model):
     message: Message | None = None
     time_ns: float | None = None
     seconds: float
-    """Of searching, in all, when this was tried."""
+    """The total search time when this variant was tried."""
 
 
 class Journal:
     def __init__(self, folder: Path, identity: str) -> None:
-        """identity: all that must be unchanged for the entries to hold."""
+        """identity: everything that must be unchanged for the entries to stay valid."""
         folder.mkdir(parents=True, exist_ok=True)
         self._path = folder / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.jsonl"
 

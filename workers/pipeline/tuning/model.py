@@ -17,13 +17,13 @@ from kernwatch.workers.pipeline.tuning.space import Places
 
 Floats = NDArray[np.float64]
 
-_FITTED_ON = 200  # a step of the fit takes the cube of this
+_FITTED_ON = 200  # points; a step of the fit takes cubic time in this
 _LEARNING_RATE = 0.2
 _PRIOR_SPREAD = 1.5  # of the weights' logarithms
 
 
 def _distances(values: Sequence[Value]) -> list[Floats]:
-    """Each way in which an axis' values can differ, as a table from 0 to 1."""
+    """For each way in which an axis's values can differ, a matrix of their distances from 0 to 1."""
     tables = [1 - np.eye(len(values))]
     numbers = [value for value in values if isinstance(value, int | float)]
     if len(numbers) == len(values) > 2:
@@ -48,7 +48,10 @@ class Surrogate:
         self._gradient_size = np.ones_like(self._logs)
 
     def fit(self, choices: Places, scores: Floats, steps: int) -> None:
-        """Goes on from the last fit, up the marginal likelihood. `scores` are standardised, and the best come first."""
+        """Gradient ascent on the marginal likelihood, continuing from the last fit.
+
+        `scores` are standardised, best first.
+        """
         kept = np.unique(np.linspace(0, len(scores) - 1, _FITTED_ON).astype(int))
         choices, scores = choices[kept], scores[kept]
         distances = np.array(
@@ -87,7 +90,7 @@ class Surrogate:
 
 
 class Forecast:
-    """The expected score of each untried variant, and how unsure that is."""
+    """The posterior mean and standard deviation of each untried variant's score."""
 
     def __init__(self, model: Surrogate, untried: Places, mean: NDArray[np.float32], explained: NDArray[np.float32]):
         self._model, self._untried, self._explained = model, untried, [explained]
@@ -100,7 +103,9 @@ class Forecast:
         return spread
 
     def assume_tried(self, index: int) -> None:
-        """Its score is not known yet, but its like will be surer once it is, so the rest of a batch looks elsewhere."""
+        """Lowers the variance of similar variants as if this one had been tried, so that the rest of a batch looks
+        elsewhere.
+        """
         covariance = self._model.alike(self._untried[index : index + 1], self._untried)
         for part in self._explained:
             covariance -= part[:, index] @ part

@@ -15,7 +15,7 @@ _FINALISTS = 8
 _IN_THE_RUNNING = 1.05  # of the heat's best time
 _MOST_FINALS = 3
 _FINAL_BUDGET = 1 / 4
-"""Of a comparison's. Leaders often differ by about the threshold, where no budget would be enough to decide."""
+"""A fraction of `--budget`. Leaders often differ by about the threshold, which no budget could decide."""
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Outcome:
     winner: Finding
     ties: list[int]
     baseline: Finding | None = None
-    """Where it works, and is not the winner itself."""
+    """The baseline variant's finding, if it works and is not the winner itself."""
 
 
 def race(trials: Trials, search: Search, baseline: int) -> Outcome | None:
@@ -38,7 +38,7 @@ def race(trials: Trials, search: Search, baseline: int) -> Outcome | None:
 
 
 def _heat(trials: Trials, places: Sequence[int]) -> dict[int, float]:
-    """Their times over the first one's, the best first. Empty where the first has failed."""
+    """Each variant's time relative to the first, best first. Empty if the first failed."""
     found = trials.against_first(places, replace(trials.work.method, glance=_HEAT))
     times = {place: ratio(finding) or 1 for place, finding in found.items() if places[0] in found}
     return dict(sorted(times.items(), key=lambda item: item[1]))
@@ -59,7 +59,7 @@ def _final(trials: Trials, field: list[int]) -> Outcome | None:
 
 
 def _against_baseline(trials: Trials, final: Outcome, baseline: int) -> Outcome | None:
-    """A comparison of its own, since the winner was chosen by the earlier ones."""
+    """Measures the gain afresh. The earlier comparisons chose the winner, so they are biased in its favour."""
     if baseline == final.place or baseline in trials.failures:
         return final
     found = trials.against_first([baseline, final.place], trials.work.method)

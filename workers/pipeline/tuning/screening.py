@@ -22,7 +22,7 @@ _BLOCKS = 3
 _HOPELESS = 1.15
 """A variant this much behind the best is dropped after its first block."""
 _NEW_REFERENCE = 1.2
-"""Times are chained through the references, so each new one adds its error. One is kept until it is this slow."""
+"""A reference is kept until it is this much slower than the best, because each change of reference adds error."""
 _LOOKED_AT_FOR_A_BASELINE = 256
 
 
@@ -43,7 +43,7 @@ class Screening:
                     trials.failures[place] = failed
 
     def run(self) -> Iterator[str]:
-        """Says after each batch how far it has come."""
+        """Yields a line of progress after each batch."""
         start = time.monotonic() - self._seconds
         while self.baseline is not None and (count := self._affordable()) and (asked := self.search.ask(count)):
             offered = self._trials.offered(asked)
@@ -64,7 +64,7 @@ class Screening:
         return found
 
     def axis_costs(self, winner: int) -> dict[str, float]:
-        """For each axis, how far behind the best variant with another value than the winner's was, in the median."""
+        """For each axis, the median slowdown of the best variant with each value other than the winner's."""
         space, times = self._trials.space, self._working()
         best: dict[str, dict[Value, float]] = defaultdict(dict)
         for place in sorted(times, key=times.__getitem__):
@@ -97,7 +97,7 @@ class Screening:
         return max(0, min(count, 2) if seconds and not done else count)
 
     def _times(self, places: list[int]) -> dict[int, float | None]:
-        """Each is paired with a reference, so that a machine's drift does not pass for a difference."""
+        """Times each variant against a reference variant, so that the machine's drift is not taken for a difference."""
         times = self.search.times
         reference = self._reference = next(one for one in (self._renewed_reference(), places[0]) if one is not None)
         hopeless = _HOPELESS * (min(times.values()) / times[reference] if reference in times else 1)
@@ -113,7 +113,7 @@ class Screening:
         return {place: paired.get(place) or alone.get(place) for place in places}
 
     def _renewed_reference(self) -> int | None:
-        """A leader is timed again before it takes over, or every later time would inherit its luck."""
+        """The reference to use next. A new one is timed again first, or a lucky time would bias every later one."""
         times, old = self.search.times, self._reference
         best = next(iter(self.search.leaders(1)), None)
         if old is None or best is None or times[old] <= _NEW_REFERENCE * times[best]:

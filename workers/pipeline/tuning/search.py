@@ -14,11 +14,11 @@ LEADERS = 12
 """How many go on to the race."""
 
 _RANDOM_START = 16
-_MODELLED = 500  # a forecast takes the square of this
+_MODELLED = 500  # points; a forecast takes quadratic time in this
 _RANDOM_CANDIDATES = 1500
 _CENTRES = 8
 _OPTIMISM = (0.5, 1.0, 2.0, 1.0)
-"""How many standard deviations are added to a forecast, in turn: a little refines the best, much explores."""
+"""Upper confidence bounds, used in turn: the standard deviations added to a forecast. More explores further."""
 
 
 class Search:
@@ -74,7 +74,10 @@ class Search:
         return list(map(int, candidates[picked]))
 
     def _scores(self) -> tuple[Places, Floats]:
-        """Speeds, best first. Unlike times, they differ most among the good variants, and a failure is simply 0."""
+        """The variants and their standardised speeds, best first.
+
+        Speeds suit the model better than times: they differ most among the good variants, and a failure is simply 0.
+        """
         places, times = np.array(list(self.times)), np.array(list(self.times.values()))
         order = np.argsort(times, kind="stable")
         if len(order) > _MODELLED:

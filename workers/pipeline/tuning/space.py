@@ -1,4 +1,4 @@
-"""The legal variants of one case. A variant is known by its place among all combinations of the axes."""
+"""The legal variants of one case. A variant's "place" is its index among all combinations of the axes."""
 
 from collections.abc import Mapping, Sequence
 

@@ -16,7 +16,7 @@ from kernwatch.workers.wire import plans as m
 
 
 class CannotGoOn(Exception):
-    """Not one variant's fault, but the benchmark's, the device's or the host's."""
+    """The benchmark, the device or the host failed, rather than one variant."""
 
     def __init__(self, gap: Gap) -> None:
         self.gap = gap
@@ -71,7 +71,7 @@ class Trials:
 
 
 def ratio(finding: Finding) -> float | None:
-    """Its time over that of the variant that it was paired with. None where that one failed, or it is that one."""
+    """Its time relative to the variant that it was paired with. None if that one failed, or if it had no partner."""
     if not (finding.base and finding.base.ok):
         return None
     estimate = finding.timing and finding.timing.estimate
