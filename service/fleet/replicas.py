@@ -1,4 +1,4 @@
-"""One running copy of the service: its pulse, and taking over from copies that lost theirs."""
+"""One running copy of the service: its heartbeat, and taking over the work of copies whose heartbeat stopped."""
 
 import logging
 import threading
@@ -70,7 +70,7 @@ def _beat(service: Service, replica_id: str) -> None:
 
 
 def was_down(service: Service, session: Session) -> bool:
-    """No replica has had a pulse lately, so workers had nobody to talk to."""
+    """Whether no replica has had a heartbeat lately, so that workers could not reach the service."""
     last = session.scalar(select(func.max(Replica.seen_at)))
     return last is not None and last < now(-service.settings.lease_s / 3)
 

@@ -39,7 +39,7 @@ def job_finished(service: Service, job_id: int) -> None:
         if job is None or job.state in OPEN or job.purpose == "pull_request" or not job.trusted:
             return
         if job.purpose == "manual" and any(job.request["options"].get(name) for name in ("sanitize", "tune")):
-            return  # its findings would open failures that no later job bears out
+            return  # it would open failures that ordinary jobs never reproduce
         project = session.get_one(Project, job.project_id)
     record(service, project, job)
     if job.purpose == "bisection":
@@ -147,7 +147,7 @@ def _head_side(result: Result, base: int | None) -> dict[str, Any]:
 
 
 def _base_side(result: Result) -> dict[str, Any] | None:
-    """So that the first commit of a range has a point, though it is never a head."""
+    """A point from a comparison's base side, so that the first commit of a range has one though it is never a head."""
     if result.base_status != "ok" or result.base_time_ns is None:
         return None
     low, high = quartiles(result.base_samples_ns)

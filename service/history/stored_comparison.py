@@ -82,7 +82,7 @@ def _messages(session: Session, failed: list[Reading]) -> dict[Reading, str | No
 def _stored_result(
     series: Identity, noise: float | None, base: Reading, head: Reading, z: float, messages: dict[Reading, str | None]
 ) -> Result:
-    """Only the series' own scatter from commit to commit can tell a change from the machine's doing."""
+    """Judges the change against the series' scatter between commits, the only guide to how much the machine varies."""
     timed = series.unit == "ns" and not series.higher_is_better
     notes = [STORED_NOTE]
     if not timed and base.value is not None and head.value is not None:

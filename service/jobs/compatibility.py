@@ -1,7 +1,7 @@
-"""Which workers may take a job: those of protocol 1 get only what their release can do right.
+"""Which workers may take a job. Those of protocol 1 get only jobs that their release supports.
 
-Such a worker would ignore a newer option without a word, and blame a newer `bench.py` for its own lack. The lists here
-describe that release and never change, so whatever is added later counts as newer without being named.
+Such a worker would silently ignore a newer option, and report a newer `bench.py` as broken. The lists here describe
+that release and never change, so anything added later counts as newer automatically.
 """
 
 import ast

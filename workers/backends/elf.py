@@ -33,7 +33,7 @@ libc.dlclose.argtypes = (ctypes.c_void_p,)
 class Library(Model):
     file: str
     names: dict[int, str]
-    """Where in the file a library of this bundle is named, and which."""
+    """By offset in the file, which library of this bundle is named there."""
 
 
 class Bundle(Model):
@@ -155,7 +155,7 @@ def load(bundle: Bundle, folder: Path, scratch: Path, checked: bool = False) -> 
 
 
 def _undefined(path: Path) -> str | None:
-    """The loader stops at the first."""
+    """A message with all undefined symbols. The loader's own error names only the first."""
     listing = subprocess.run(["ldd", "-r", path], capture_output=True, text=True, errors="replace")
     names = sorted(set(re.findall(r"undefined symbol: ([^\s,]+)", listing.stdout + listing.stderr)))
     shown = names[:_MAX_LISTED]

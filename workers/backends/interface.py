@@ -38,7 +38,7 @@ class Region:
 @dataclass(frozen=True)
 class Built:
     code: bytes
-    """What makes this code itself: no paths, times or debug information."""
+    """The bytes that identify this code, without paths, times or debug information."""
     cost: BuildCost
     notes: list[str] = field(default_factory=list)
     opens_files: bool = False
@@ -69,7 +69,7 @@ class Program(ABC):
 
 
 class Driver(ABC):
-    """One open device. Methods raise `Failed` with the status that a kernel has earned."""
+    """One open device. Methods raise `Failed` with the status to report for the kernel."""
 
     suffixes: ClassVar[tuple[str, ...]]
     max_batch: int

@@ -110,7 +110,7 @@ class KeptFolder:
         return True
 
     def _take_record(self) -> _Record | None:
-        """It is gone while a build runs. One that is cut short can leave half an object file with a new date."""
+        """Reads and deletes the record, so that an interrupted build, which can leave half an object file, has none."""
         try:
             return _Record.model_validate_json(self._record_file.read_bytes())
         except (OSError, ValidationError):
@@ -155,7 +155,7 @@ class KeptFolder:
         return proven
 
     def _copy(self, names: Iterable[str], record: _Record, copy_file: Callable[..., object] = shutil.copy2) -> None:
-        """By default with their dates, by which make knows that a generated file among them is out of date."""
+        """By default this keeps their times, from which make knows that a generated file among them is out of date."""
         for name in names:
             source, copy = self._checkout / name, self._root / name
             copy.parent.mkdir(parents=True, exist_ok=True)
@@ -166,7 +166,10 @@ class KeptFolder:
             record.files[name] = _Copy(digest=self._digests[name], stamp=_stamp(copy))
 
     def _run(self, command: Callable[[], object], record: _Record) -> tuple[set[str], set[str]]:
-        """The files that the command read and wrote. Linux notes the first read after an access time is set back."""
+        """Returns the files that the command read and wrote.
+
+        Reads show in access times. These are set to zero first, since under `relatime` Linux updates only an old one.
+        """
         probe = self._root.with_suffix(".probe")
         probe.write_text("read")
         for path in (probe, *(self._root / name for name in record.files)):

@@ -23,13 +23,13 @@ def is_compiled(path: Path) -> bool:
 
 
 def lists_dependencies(name: str) -> bool:
-    """Compilers write these, so they are complete."""
+    """Whether it is a dependency file. Compilers write those, so they are complete."""
     return name.endswith((".d", _NINJA_LIST))
 
 
 @dataclass
 class Proof:
-    """What a build must do, to show that it took the changes in."""
+    """What an incremental build must read, write and link, to show that it picked up the changes."""
 
     root: Path
     reading: set[str] = field(default_factory=set)
@@ -40,7 +40,7 @@ class Proof:
         return self.reading <= read and self.writing <= written and (not self.linking or self._linked(written, program))
 
     def _linked(self, written: Set[str], program: Path | None) -> bool:
-        """A new object file is of no use to a program whose rule does not name it."""
+        """Whether the program was linked again. A Makefile can rebuild an object file and not relink."""
         paths = [self.root / name for name in written]
         if program in paths or any(".so" in path.suffixes for path in paths):
             return True
@@ -52,7 +52,10 @@ def _contents(root: Path, names: Set[str]) -> dict[str, bytes]:
 
 
 def _names(listing: bytes, name: str) -> bool:
-    """Its paths start at a folder that it does not give."""
+    """Whether a dependency file lists `name`.
+
+    Its paths are relative to an unknown folder, so their ends are matched.
+    """
     last = re.escape(os.fsencode(Path(name).name))
     paths = (os.path.normpath(os.fsdecode(path)) for path in re.findall(rb"(?<!\S)(?:\S*/)?%s(?!\S)" % last, listing))
     tails = (f"/{path}".rpartition("/..")[2] for path in paths)

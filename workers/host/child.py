@@ -1,4 +1,4 @@
-"""The pipeline's end of the line to a child process. What a child says is untrusted data."""
+"""The pipeline's end of the pipe to a child process. What a child says is untrusted data."""
 
 import os
 import re

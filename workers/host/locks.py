@@ -45,7 +45,7 @@ class Locks:
     @contextmanager
     def _hold(self, name: str, mode: int) -> Iterator[None]:
         with ExitStack() as stack:
-            # flock has no queue. Whoever waits holds the turnstile, so overlapping sharers cannot starve it.
+            # flock is not fair. A waiter holds the turnstile, so that a stream of shared holders cannot starve it.
             with self._flock(f"{name}.turnstile", fcntl.LOCK_EX):
                 stack.enter_context(self._flock(f"{name}.lock", mode))
             yield

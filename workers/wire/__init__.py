@@ -1,1 +1,1 @@
-"""The line between the pipeline and its child processes: typed messages, as JSON."""
+"""The typed JSON messages between the pipeline and its child processes."""

@@ -1,4 +1,4 @@
-"""A child process's end of the line to the pipeline: one JSON request in, one JSON answer out."""
+"""A child process's end of its pipe to the pipeline: one JSON request in, one JSON answer out."""
 
 import ctypes
 import inspect
@@ -39,7 +39,10 @@ class Failed(Exception):
 
 
 class Pulse:
-    """Kept in a shared file, so that it can be read after a crash and during a hang."""
+    """A child's heartbeat and current side.
+
+    It is in a shared file, so it can be read after a crash or during a hang.
+    """
 
     def __init__(self, folder: Path) -> None:
         with (folder / "pulse").open("r+b") as file:
@@ -54,7 +57,7 @@ class Pulse:
 def serve(*handlers: Callable[[Any], Said], explain: Callable[[BaseException], str]) -> None:
     """Answers each request with the handler that is annotated to take it, until the line is closed."""
     _die_with_parent()
-    # Users' code may print and read; it must not do so on the line.
+    # Users' code may use standard input and output, so the messages move to other descriptors.
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)

@@ -1,4 +1,8 @@
-"""What one series' evidence shows: its steps and its creep, and which of them have since been undone."""
+"""Finds a series' steps and creep, and which of them were later undone.
+
+A "link" is a paired comparison of two commits. A "position" is a commit's place in the history, and a "shift" is a
+change as a log ratio.
+"""
 
 import math
 from bisect import bisect_left, bisect_right, insort
@@ -13,18 +17,19 @@ from kernwatch.service.history.series.index import PairedChange, shift_of
 from kernwatch.service.history.tables import AlertKind
 
 DEFAULT_THRESHOLD = 0.01
-# Standard errors by which a change that no single verdict backs must clear its threshold.
+# A change that no single verdict supports must exceed its threshold by this many standard errors.
 Z_CREEP = 3.0
-# Two runs of one change differ by more than their intervals say, as code and memory land differently.
+# Two measurements of one change can differ by this fraction of it, beyond their intervals, because code and memory land
+# differently.
 REPEATABILITY = 0.2
-# A large change alters what the kernel is bound by, so its size also follows the state of a shared machine.
+# A large change can differ by more: it moves the kernel's bottleneck, so its size depends on the machine's load.
 LARGE_REPEATABILITY = 0.5
-# Commits at either end of some creep that add less than this share of it are left out of its range.
+# Commits at either end of a creep are left out of its range if they add less than this fraction of it.
 NO_PART = 0.05
-# A time is back once this little of the step remains.
+# A step counts as undone once only this fraction of it remains.
 REMNANT = 0.1
 MIN_POINTS_FOR_NOISE = 8
-# Four in five normal deviates lie within this many standard deviations. A median would be zero for coarse values.
+# 80% of normal values lie within this many standard deviations. A median would be zero for coarsely rounded values.
 Z80 = 1.2816
 
 
@@ -48,7 +53,10 @@ _HEAD = attrgetter("head")
 
 
 def _decisive(links: Iterable[PairedChange]) -> list[PairedChange]:
-    """One link per pair of commits, shortest first within any span: the last run that reached a verdict."""
+    """For each pair of commits, the latest link that reached a verdict, if any did.
+
+    Inner links come before outer ones.
+    """
     chosen: dict[tuple[int, int], PairedChange] = {}
     for link in sorted(links, key=lambda link: (link.verdict != "inconclusive", link.job_id or 0)):
         chosen[link.base, link.head] = link
@@ -81,7 +89,7 @@ def _quiet(route: Sequence[PairedChange], shift: float) -> int:
 
 
 def _cleared(link: PairedChange, shift: float, inside: Sequence[Finding], onward: dict[int, list[PairedChange]]) -> int:
-    """The last position that shorter links reach from its base without meeting the unexplained `shift`."""
+    """The furthest position that shorter links reach from the link's base without showing the unexplained `shift`."""
     levels = {link.base: 0.0}
     open_ends = [link.base]
     while open_ends:
@@ -107,7 +115,7 @@ def _locate(
     route = [step for step in route if step.head > crept] or route
     route = route[_quiet(route, shift) :]
     route = route[: len(route) - _quiet(route[::-1], shift)]
-    # What one run could not decide by itself, the longer one has now confirmed.
+    # If only one inconclusive link remains, the longer link has confirmed its change.
     alone = len(route) == 1 and route[0].verdict == "inconclusive"
     return "paired" if alone else "creep", route[0].base, route[-1].head
 
@@ -119,8 +127,9 @@ def _unrepeatable(shift: float) -> float:
 def paired_findings(links: Iterable[PairedChange], settled: Collection[int] = ()) -> list[Finding]:
     """Blames each change on the shortest link that shows it.
 
-    What a longer link shows beyond the findings inside it is creep if shorter links cover its whole span, and otherwise
-    a step among commits not yet measured. Creep grows into one finding, except past a position in `settled`.
+    A long link may show more than the findings inside it explain. If shorter links cover its whole span, the rest is
+    creep. Otherwise it is a step among commits not yet measured. Successive creep merges into one finding, except past
+    a position in `settled`.
     """
     found: list[Finding] = []
     onward: dict[int, list[PairedChange]] = {}
@@ -186,16 +195,16 @@ def distance(one: int, other: int, positions: Sequence[int]) -> int:
 
 
 def _left_by_levels(step: Finding, later: Finding, left: float) -> float:
-    """Ratios do not add up across a level of zero, so there the levels say how much of a step remains."""
+    """How much of a step remains. Log ratios do not add up across a level of zero, so there the levels are used."""
     if step.before is None or step.after is None or later.after is None or min(step.before, step.after) > 0:
         return left
     return step.shift * (later.after - step.before) / (step.after - step.before)
 
 
 def undone(findings: Sequence[Finding], higher_is_better: bool) -> dict[int, int]:
-    """Which of a series' findings, oldest first, need no one's attention: {its index: the index of what ended it}.
+    """The findings that need no attention, as {index: index of the finding that ended it}. Takes them oldest first.
 
-    Those are the steps that later ones took back, and the improvements that did no more than take a regression back.
+    Those are steps that were later undone, and improvements that only undid a regression.
     """
     ended: dict[int, int] = {}
     for first, step in enumerate(findings):

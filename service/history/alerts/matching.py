@@ -11,15 +11,15 @@ from kernwatch.service.history.series.heads import Head, head_of
 from kernwatch.service.history.series.windows import POSITION, Reading, Window, marks_of
 from kernwatch.service.history.tables import Alert
 
-# Measurements read on either side of those that changed.
+# How many measurements are read on each side of those that changed.
 MARGIN = 160
 # As `MARGIN`, for a new commit of a series that is measured in pairs: see `needs_more`.
 TIP_MARGIN = 40
-# Points next to a cut end of the window, which have too little context to raise an alert.
+# This many points at a truncated end of the window have too little context to raise an alert.
 EDGE = 40
-# New points can withdraw an unpaired alert this near them. One further back stands, however the window slides past it.
+# New points can withdraw an unpaired alert within this many points. An older alert stands.
 REACH = 40
-# An unpaired step's place firms up as points arrive, so an alert this near is the same one.
+# An unpaired step's position shifts as points arrive, so an alert within this many points is the same one.
 WOBBLE = 6
 
 
@@ -48,7 +48,7 @@ def _unpaired_runs(window: Window, readings: Sequence[Reading], positions: Seque
 
 
 def needs_more(window: Window, changed: range) -> bool:
-    """Whether a window read with `TIP_MARGIN` lacks context, as step detection does, and news in mid-history."""
+    """Whether `TIP_MARGIN` gave too little context. Step detection needs more, as do new results in mid-history."""
     if not window.cut_before:
         return window.cut_after
     first, last = window.readings[0], window.readings[-1]
@@ -56,13 +56,13 @@ def needs_more(window: Window, changed: range) -> bool:
         link.base < first.position <= changed.start < link.head for link in window.links
     ):
         return True
-    # Step detection has work only in a run of points that no link leads to, and one at the start may go back further.
+    # Step detection runs only on points that no link leads to. Such a run at the window's start may go back further.
     unlinked = set(map(POSITION, window.readings)) - {link.head for link in window.links}
     return len(unlinked) >= FEWEST_POINTS - 1 or not unlinked.isdisjoint(map(POSITION, window.readings[:2]))
 
 
 def assess(window: Window, changed: range, *, settled: Collection[int], higher_is_better: bool) -> Assessment:
-    """`changed` holds the positions with news."""
+    """`changed` holds the positions that have new results."""
     readings = [reading for reading in window.readings if reading.value is not None]
     positions = [reading.position for reading in readings]
     values = [reading.value for reading in readings if reading.value is not None]

@@ -36,7 +36,7 @@ Stage = Literal["range", "probe", "confirm"]
 MAX_STEPS = 40
 # Jobs that fail one after the other point at the fleet, not at the commits.
 MAX_FAILED_JOBS = 4
-# Commits whose files cannot be fetched, as when a submodule has moved, that one step tries to get around.
+# How many commits one step may skip because their files cannot be fetched, as when a submodule has moved.
 MAX_UNFETCHABLE = 6
 
 
@@ -112,7 +112,7 @@ def advance(service: Service, bisection_id: int) -> None:
 
 
 def _credit_alerts(session: Session, bisection: Bisection, series: Series) -> None:
-    """Alerts at the answer point to this bisection. One that is left over, with a second change, may have its own."""
+    """Attaches the alerts at the commit found to this bisection, and detaches others, which can then get their own."""
     answer = positions_of(session, bisection.project_id, [bisection.first_bad]).get(bisection.first_bad)
     if answer is None:
         return

@@ -25,7 +25,7 @@ def hand_over(session: Session, mirror: Mirror, old_id: int, new_id: int) -> Non
     """Makes another followed branch the default. It takes the commits that only imports know, and the shared past."""
     old, new = session.get_one(Branch, old_id), session.get_one(Branch, new_id)
     old.is_default, new.is_default = False, True
-    # In a working copy, HEAD moves with each `git switch`, which is no wish to have that branch measured.
+    # In a working copy, HEAD moves with each `git switch`. That does not mean that the branch should be measured.
     if old.settings and not new.settings and not Path(mirror.address.removeprefix("file://"), ".git").exists():
         new.settings, new.poll = old.settings | {"pinned": None}, old.poll
 

@@ -27,7 +27,7 @@ class Head(NamedTuple):
 
 
 def _change(before: float, after: float) -> float | None:
-    """No share of zero is defined."""
+    """The relative change, or None for a change from zero."""
     return (after - before) / abs(before) if before else None if after else 0.0
 
 

@@ -63,7 +63,7 @@ def ensure_imported_series(session: Session, project_id: int, identities: Sequen
 
 
 def adopt_former_series(session: Session, project_id: int, renamed: Iterable[tuple[Identity, Former]]) -> None:
-    """Leads each new identity to its former series, if that holds its very measurements.
+    """Aliases each new identity to its former series, if that holds the same measurements.
 
     Two suites can share a measurement, such as a count of allocations, so a series goes to the one that shares most.
     """

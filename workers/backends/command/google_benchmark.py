@@ -9,7 +9,7 @@ from kernwatch.workers.backends.command.harness import SAMPLE_S, Harness, Ran, e
 from kernwatch.workers.wire.programs import MAX_SAMPLES_OF_A_RUN, Effort, Reading
 
 _MAX_FILTER_CHARACTERS = 20_000  # std::regex refuses 100,000 states, and Linux an argument of 128 KiB
-_STRAY_WAITS = 1  # starting a process does not always take the same number
+_STRAY_WAITS = 1  # the number of waits in starting a process varies a little
 _OWN_CLOCK = re.compile("/(manual_time|real_time|process_time|threads:)")
 
 
@@ -27,7 +27,7 @@ class GoogleBenchmark(Harness):
 
     @cached_property
     def _waits_at_rest(self) -> int:
-        """Of a run that times nothing. The first also waited for the disk."""
+        """How often a run that times nothing waits. The least of two runs, since the first also waits for the disk."""
         return min(self._listing.waits, self.launch(self.with_arguments("--benchmark_list_tests=true")).waits)
 
     @cached_property
@@ -53,12 +53,12 @@ class GoogleBenchmark(Harness):
             "--benchmark_out_format=json",
         )
         ran = self.launch(command, entries=len(names))
-        # A line that the program printed by itself was listed too.
+        # The name was not a benchmark, but a line that the program printed beside its listing.
         if "Failed to match any benchmarks" in ran.stderr:
             return {}
         entries = self.parse("google-benchmark", ran)
         found = readings(entries)
-        # If it never waited, its real time is its processor time plus what its neighbours took.
+        # If it never blocked, real time exceeds CPU time only by what other processes took, so CPU time is better.
         if 0 < ran.waits <= self._waits_at_rest + _STRAY_WAITS:
             for entry in entries:
                 if isinstance(entry, Entry) and _has_plain_processor_time(entry, found[entry.benchmark]):

@@ -87,7 +87,7 @@ class NVBench(Harness):
 
     @cached_property
     def _listing(self) -> tuple[dict[str, Reading], dict[str, State]]:
-        """What the user's own selection comes to takes a run to find out."""
+        """Lists the states. If the command has `-b` or `-a`, only running it shows which those select."""
         if selection := self._words[1]:
             found = self.parse("nvbench", self._run(selection, _SHORTEST_S, MAX_ENTRIES))
             return readings(found), _by_name((one.benchmark, one.case) for one in found if isinstance(one, Entry))
@@ -103,7 +103,7 @@ class NVBench(Harness):
         arguments = [word for word in rest if not (word in _SELECTING and next(rest, ""))]
         states = [self._listing[1][name] for name in names]
         for benchmark, case in states:
-            arguments += ["-b", str(list(self._benchmarks).index(benchmark))]  # which tells two of one name apart
+            arguments += ["-b", str(list(self._benchmarks).index(benchmark))]  # by index, since two may share a name
             for axis, value in case.items():
                 arguments += ["-a", f"{axis}={value}"] if _PLAIN_VALUE.fullmatch(str(value)) else []
         ran = self._run(arguments, max(effort.seconds, _SHORTEST_S), len(names))
@@ -115,7 +115,10 @@ class NVBench(Harness):
         return self.launch(self._program(*flags, *arguments), entries=entries)
 
     def _regroup(self, benchmarks: list[str]) -> None:
-        """Each state ran as a benchmark of its own, which the parser would take for different ones of one name."""
+        """Merges the results by benchmark.
+
+        Each state was selected separately, which the parser would read as duplicates.
+        """
         with suppress(OSError, BadFile, LookupError, TypeError, ValueError):  # the parser says what is wrong
             document = load(self.results)
             states: dict[str, list[object]] = defaultdict(list)

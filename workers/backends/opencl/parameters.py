@@ -69,7 +69,7 @@ def without_description(binary: bytes) -> bytes:
 
 
 def value_bytes(arg: Scalar) -> bytes:
-    """A vector of three takes the room of four."""
+    """A 3-element vector is padded to 4."""
     data = bytes.fromhex(arg.hex)
     three = not arg.dtype.startswith("void") and arg.count == 3
     return data + bytes(len(data) // 3 * three)

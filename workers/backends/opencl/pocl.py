@@ -38,7 +38,7 @@ def machine_code(folder: Path) -> list[Path]:
 
 
 class Loads:
-    """Only a new name gives a fresh load."""
+    """Renames each load of a binary, because PoCL reuses loaded code that has the same name."""
 
     def __init__(self) -> None:
         self._folders: dict[Path, list[Path]] = {}

@@ -46,7 +46,8 @@ def _find() -> dict[Device, Physical]:
             name=physical.name,
             model=identity.model(physical.facts),
             hardware=identity.hardware(physical.facts),
-            # The two ways give different times. A history takes a change of driver for a mark, and raises no alert.
+            # kp and direct dispatch give different times. As different drivers, they get a mark in the history and no
+            # alert.
             driver=physical.driver if THROUGH_KP else f"{physical.driver}, direct",
             compiler=host.tool_version(COMPILER),
         ): physical

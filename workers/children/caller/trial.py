@@ -104,7 +104,10 @@ class Trial:
         self._on_other_inputs(_WAIT_FOR_LATE_WORK_S / 20)
 
     def speed_up_on_seen_inputs(self) -> float | None:
-        """Where it keeps answers by the inputs' contents. They are right, and timing the same inputs would be false."""
+        """Detects a call that caches answers by its inputs.
+
+        It is right, but timing it on the same inputs would mislead.
+        """
         if self._problems.other != BEFORE:  # no seed gives it other inputs
             return None
         ratios = []

@@ -18,10 +18,10 @@ _SAMPLE = 1 << 18
 
 @dataclass(frozen=True)
 class Form:
-    """What a value is, apart from its numbers."""
+    """A value's library, device and layout: everything but its numbers."""
 
     library: str
-    """Or `number` for one of Python's, or `scalar` for one of NumPy's."""
+    """The array library's name, or `number` for a Python number, or `scalar` for a NumPy scalar."""
     gpu: bool
     strides: list[int]
     offset: int
@@ -69,14 +69,14 @@ def native_inputs(bench: Benchmark, case: Parameters, rng: np.random.Generator) 
 
 
 def native_expected(bench: Benchmark, case: Parameters, inputs: Mapping[str, Native]) -> dict[str, Native]:
-    """Without the graph behind them, which holds the reference's temporaries."""
+    """The reference's outputs, detached from the autograd graph, which would keep its temporaries alive."""
     assert bench._reference is not None
     given = _named("reference", bench._reference(case, inputs))
     return {name: one.detach() if getattr(one, "requires_grad", False) else one for name, one in given.items()}
 
 
 def sample(value: Native) -> Array:
-    """Evenly through a large array on a GPU, and else all of it."""
+    """An evenly spaced sample of a large array on a GPU. Any other array comes whole."""
     if libraries.on_gpu(value) and (size := prod(value.shape)) > _SAMPLE:
         value = value.reshape(-1)[:: size // _SAMPLE | 1]  # odd, so that it does not keep to one column
     return libraries.to_host(value)
@@ -124,7 +124,10 @@ class OnHost:
         return self.to_host(expected)
 
     def _check(self, case: Parameters, *parts: Mapping[str, Array]) -> bool | np.bool_ | str | None:
-        """It cannot take samples. There, a caller tries it on spoilt outputs instead."""
+        """A user's check cannot run on samples, so this then rejects.
+
+        A caller tests it on corrupted outputs instead.
+        """
         assert self._own._check is not None
         forms = self.input_forms, self.expected_forms, self.expected_forms
         return not self.sampled and plain_answer(self._own._check(case, *map(restored, parts, forms)))

@@ -28,7 +28,7 @@ _MOST_TILE_TRIALS = 3  # each runs the reference again
 
 
 def judge(problem: Problem) -> list[str]:
-    """Raises `ValueError` for a check with no power, and gives the doubts about a weak one."""
+    """Raises `ValueError` if the check would pass a kernel that does nothing. Returns notes on lesser weaknesses."""
     if problem.bench._check:
         _require_telling_check(problem)
     else:
@@ -61,7 +61,7 @@ def _untouched(problem: Problem, name: str) -> Array:
 
 
 def _require_telling_tolerances(problem: Problem) -> None:
-    """Neither an output left as it was nor one of all zeros may pass, unless it is the very answer."""
+    """Raises if an untouched or all-zero output would pass, unless that is exactly the right answer."""
     rtol, atol = problem.tolerances
 
     def excused(actual: Array, expected: Array) -> bool:
@@ -82,11 +82,12 @@ def _require_telling_check(problem: Problem) -> None:
 
 
 def _dull_answers(problem: Problem) -> Iterator[str]:
-    """The reference's own answer is one that a kernel could give without computing it."""
+    """Notes on expected outputs that a kernel could produce without computing anything."""
     other = next(problem.unseen(BEFORE), None)
     for name, expected in problem.expected.items():
         dull = [field for field, (one,) in fields(name, expected) if is_float(one) and _none_finite(one)]
-        is_flag = expected.size == 1 < len(problem.expected)  # beside the real answer
+        # A single value beside the real outputs may rightly be constant.
+        is_flag = expected.size == 1 < len(problem.expected)
         if dull:
             yield f"all of {dull[0]} is NaN or infinite, so wrong kernels would pass: use inputs that keep it finite"
         elif problem.inputs.digests.get(name) == problem.expected.digests[name]:
@@ -146,7 +147,7 @@ def _dropped_tile(problem: Problem) -> Iterator[str]:
         for name, (dtype, shape) in problem.inputs.layouts.items()
         if (dtype.kind in "iu" or float_type(dtype)) and not (len(shape) == 1 and shape in answers)
         for axis in reversed(range(len(shape)))
-        # A tile's share of a sum is at least its share of the terms, so a short axis cannot hide one.
+        # The tolerance can hide a missing tile only if the tile is a small enough fraction of the axis.
         if shape[axis] > 2 * _TILE and _TILE / shape[axis] < 2 * looseness
     ]
     axes.sort(key=lambda pair: any(problem.inputs.layouts[pair[0]][1][pair[1]] in shape for shape in answers))

@@ -25,12 +25,13 @@ from kernwatch.workers.children.planner.tolerance import (
 
 SEED = 0
 TURNS = BEFORE, AFTER = 1, 2
-"""A side meets inputs that it has not seen before it is timed, and again afterwards."""
+"""Each side runs on unseen inputs twice: before it is timed, and after."""
 
-# Beyond these, both turns share their inputs. Those are still new to the code that was timed, which is loaded afresh.
+# A larger or slower case uses the same unseen inputs for both turns. The timed code is loaded afresh, so they are still
+# new to it.
 _DEAR_BYTES = 64 << 20
 _DEAR_S = 2
-# A tolerance is often tuned until the timed inputs just pass, so other inputs get this much more.
+# A tolerance is often tuned until the timed inputs just pass, so other inputs get this many times as much.
 SLACK = 4
 _RTOL_BESIDE_A_CHECK = 0.01
 
@@ -48,7 +49,7 @@ def make_inputs(bench: Benchmark, case: Parameters, seed: int = SEED) -> dict[st
 
 @contextmanager
 def trying() -> Iterator[None]:
-    """For running users' code on what it was not written for, where its failure means nothing."""
+    """Ignores errors while users' code runs on data that it was not written for. The host's own errors still raise."""
     try:
         with np.errstate(all="ignore"):
             yield
@@ -93,7 +94,7 @@ class Problem:
     draw = 0
     """Tells a case's problems apart: 0 is the one that is timed."""
     repeatable = True
-    """Running `inputs` or `reference` again would overwrite nothing that the other functions may read."""
+    """Whether `inputs` and `reference` can run again without overwriting a global that other functions may read."""
 
     def __init__(
         self, bench: Benchmark, case: Parameters, inputs: Mapping[str, Array], folder: Path | None = None
@@ -122,7 +123,7 @@ class Problem:
 
     @property
     def tolerances(self) -> tuple[float | None, float | None]:
-        """`rtol` and `atol` as given. A check function's are unknown, so those stand for a usual one."""
+        """`rtol` and `atol` as given. A check function's tolerance is unknown, so a typical one stands in for it."""
         return (_RTOL_BESIDE_A_CHECK, None) if self.bench._check else (self.bench._rtol, self.bench._atol)
 
     def reference(self, inputs: dict[str, Array]) -> dict[str, Array]:
@@ -225,6 +226,6 @@ class _Unseen(Problem):
         )
 
     def _loose(self, old: Array, new: Array) -> Tolerance:
-        """From both answers' sizes: a lone sum may come out near zero for one seed."""
+        """A tolerance scaled to the larger of both answers, since a single sum may be near zero for one seed."""
         one, other = tolerance_of(old, *self.tolerances), tolerance_of(new, *self.tolerances)
         return Tolerance(SLACK * one.rtol, SLACK * max(one.atol, other.atol))

@@ -1,4 +1,7 @@
-"""The buffers that one or two sides share: their guards, their poison, and what a run did to them."""
+"""The device buffers that one or two sides share, and the checks of what a launch did to them.
+
+Outputs start filled with poison, so that an unwritten element shows. Guard bytes around a buffer show a stray write.
+"""
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -24,7 +27,7 @@ class Slot(NamedTuple):
     name: str
     nbytes: int
     texels: Texels | None = None
-    """Where it is an image with memory of its own. That has no guards: a device drops what is written outside."""
+    """Set for an image with memory of its own. It has no guards, because devices drop writes outside an image."""
 
 
 @dataclass
@@ -32,7 +35,7 @@ class Memo:
     """What a runner keeps from one comparison to the next."""
 
     checked: set[tuple[int, str]] = field(default_factory=set)
-    """The outputs that each side has had checked."""
+    """The side and digest of each output that has been checked already."""
     images: dict[tuple[Slot, Contents, int], Memory] = field(default_factory=dict)
     """The starting contents used last time, which a case's next variant usually shares."""
 
@@ -73,7 +76,7 @@ class Buffers:
             for index, side in enumerate(sides)
         ]
         self.in_place = {name for side in sides for name, c in side.buffers.items() if c.role == "in_place"}
-        # What one side only reads must be put back wherever the other leaves anything else there.
+        # Buffers whose contents differ between the sides must be restored whenever the side changes.
         self._contested = {name for name in ends if len({side.buffers.get(name) for side in sides} - {None}) > 1}
         self._shared = {
             name
@@ -82,7 +85,10 @@ class Buffers:
             and name not in self._contested
             and all(slots.get(name) == self._slots[0][name] for slots in self._slots)
         }
-        """Inputs that are alike for all sides. They are often the bulk, and need placing and checking only once."""
+        """Inputs that are the same for all sides.
+
+        They are often most of the data, and are uploaded and checked once.
+        """
         wanted = {
             (slots[name], side.buffers[name]) for side, slots in zip(sides, self._slots, strict=True) for name in slots
         }
@@ -95,7 +101,7 @@ class Buffers:
         return sum(size for name, size, _ in self._all_slots() if name in self.in_place)
 
     def allocate(self, copies: int = 1) -> None:
-        """The old memory is let go only afterwards, or the allocator would hand the same back."""
+        """Allocates before freeing the old memory, or the allocator would return the same addresses."""
         try:
             self._allocate(copies)
         except Failed:  # there is no room for both
@@ -124,11 +130,11 @@ class Buffers:
         ]
 
     def reset(self, index: int, poison: int = POISONS[0]) -> None:
-        """Declared inputs, poisoned outputs and whole guards, apart from the shared inputs."""
+        """Restores a side's own inputs, poisons its outputs, and renews their guards. Shared inputs are left alone."""
         self._restore(index, self._slots[index].keys() - self._shared, self._copies[:1], poison)
 
     def restore(self, index: int, copies: int) -> None:
-        """What it takes for the next timed launches to see their declared inputs."""
+        """Restores only what the next timed launches need: buffers that are updated in place or differ by side."""
         self._restore(index, self._contested - self.in_place, self._copies[:1], POISONS[0])
         self._restore(index, self.in_place, self._copies[:copies], POISONS[0])
 
@@ -139,7 +145,10 @@ class Buffers:
                 self._starting(0, name, POISONS[0]).require_untouched(self._driver.read(memory))
 
     def inspect(self, index: int, poison: int = POISONS[0]) -> Outputs | None:
-        """After `reset` and one run: raises for a broken guard or own input, and gives any outputs not seen before."""
+        """Call after `reset` and one run. Raises if a guard or one of the side's own inputs changed.
+
+        Returns the outputs, unless the same bytes have been checked before.
+        """
         side, changed = self._sides[index], set()
         for name in side.buffers.keys() - self._shared:
             is_input = side.buffers[name].role == "input"

@@ -21,7 +21,7 @@ from kernwatch.workers.wire.messages import Artifact, Command, Compile
 
 
 def _footprint_file(folder: str | Path) -> Path:
-    """It waits here for the first launch, which another process may make."""
+    """Holds the build's footprint until the first launch, which may happen in another process."""
     return Path(f"{folder}.footprint")
 
 
@@ -83,7 +83,8 @@ class Builds:
             digests = [*digests, hashlib.sha256(built.code).hexdigest()]
         cost = built.cost if built else artifact.cost
         cost = cost.model_copy(update={"time_ns": (cost.time_ns or 0) + waited_ns or None})
-        if self._driver.compiles_at_launch:  # and so keeps a cache, which made any second build of this code cheap
+        # Such a driver caches, so only the first build of this code has the true cost.
+        if self._driver.compiles_at_launch:
             recipe = step.launch.recipe
             cost = self._first_costs.setdefault(f"{digests[0]} {recipe.entry} {recipe.group_size}", cost)
         kept = artifact.model_copy(update={"digests": digests, "cost": cost, "fresh": False, "entry": None})

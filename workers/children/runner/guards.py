@@ -52,6 +52,6 @@ class Starting:
         return np.memmap(self.folder / str(self.contents.file), np.uint8, "r", shape=self.contents.nbytes)
 
     def _guard(self, start: int, end: int) -> Bytes:
-        """Ordinary floats, unlike in each buffer: a stray `y[n] = x[n]` or `y[n] += x[n]` must change them."""
+        """Random ordinary floats, different for each buffer, so that a stray `y[n] = x[n]` or `+=` changes them."""
         rng = np.random.default_rng([zlib.crc32(self.name.encode()), self.poison])
         return np.resize(np.roll((1 + rng.random(PAGE // 4, np.float32)).view(np.uint8), -start), end - start)

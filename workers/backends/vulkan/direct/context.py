@@ -24,7 +24,7 @@ ACCESSES = _WRITES | vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_TRANSFER_READ_B
 
 @contextmanager
 def reported() -> Iterator[None]:
-    """Gives Vulkan's errors the status that they earn a kernel."""
+    """Turns a Vulkan error into `Failed`, with the status to report for the kernel."""
     try:
         yield
     except _OUT_OF_MEMORY:

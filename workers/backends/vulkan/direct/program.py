@@ -97,7 +97,7 @@ class DirectProgram(Program):
         return {"pImageInfo": [vk.VkDescriptorImageInfo(sampler, region.memory.view, region.memory.layout)]}
 
     def _range(self, name: str, region: Region, needs: Needs) -> Any:
-        """It takes in the guard behind, since a device may drop a write outside the range."""
+        """The range includes the guard after the buffer, since a device may drop a write outside the range."""
         limits, nbytes = self._context.physical.limits, region.memory.nbytes - region.start
         _require_aligned(name, region, limits.minStorageBufferOffsetAlignment)
         require_within("bytes in a buffer", region.nbytes, limits.maxStorageBufferRange)

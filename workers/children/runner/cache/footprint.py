@@ -1,4 +1,4 @@
-"""What a build depended on and what it left behind, in a form that another checkout can be held against."""
+"""A build's footprint: the paths that it read and wrote, in a form that can be checked against another checkout."""
 
 import hashlib
 import mmap
@@ -25,9 +25,10 @@ def digest(path: str | Path) -> str:
 
 
 def state(path: str) -> str:
-    """A relative path is in the checkout, whose files are new each time and so go by their contents.
+    """A fingerprint of a path, which changes if the file does.
 
-    Any other goes by its times, one of which no program can set.
+    A relative path is in the checkout, whose files are written anew each time, so it is fingerprinted by its contents.
+    Any other is fingerprinted by inode, size and times. No program can set ctime back.
     """
     try:
         found = os.lstat(path)
@@ -58,7 +59,7 @@ class Footprint:
     outputs: dict[str, str]
     """In the checkout."""
     root: str | None
-    """The only checkout that it is good for, where the build depends on that one's place."""
+    """Set if the build depends on the checkout's location, so that it is valid only there."""
 
     def holds(self, root: str) -> bool:
         """Whether the build would do the same here and now. Its outputs never replace a file that differs."""
@@ -71,7 +72,7 @@ class Footprint:
 
 
 def mentions(paths: Iterable[str | Path], root: str) -> bool:
-    """A library that names its checkout would load, in any other, the wrong commit's files."""
+    """Whether a file contains the checkout's path. In another checkout it would load the wrong commit's files."""
     for path in map(Path, paths):
         if path.is_symlink():
             if root in str(path.readlink()):
@@ -154,7 +155,7 @@ def footprint(trace: Trace, root: str, private: Sequence[str]) -> Footprint:
 
 
 def _sort_writes(named: dict[str, list[Use]]) -> tuple[dict[str, str], dict[str, str], set[str]]:
-    """Gives what must be as the build left it, what it made in the checkout, and all that it wrote."""
+    """The written paths that must stay as the build left them, its outputs in the checkout, and all that it wrote."""
     inputs, outputs = {}, {}
     written = {path for path, how in named.items() if not set(how).isdisjoint(_WRITES)}
     for path in sorted(written):

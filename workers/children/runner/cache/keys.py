@@ -1,4 +1,4 @@
-"""All that decides a build and that its trace does not show."""
+"""Cache keys: everything that affects a build and does not show in its trace of file accesses."""
 
 import glob
 import hashlib
@@ -40,7 +40,7 @@ def _declared(patterns: Iterable[str]) -> Iterator[str]:
 
 
 class Keys:
-    """Made once the device is open, when a compiler inside its driver is among this process's libraries."""
+    """Create it after the device is open, so that a compiler inside the driver is among the loaded libraries."""
 
     def __init__(self, device: Device, scratch: Path) -> None:
         for name in [*filter(_SESSION_VARIABLES.fullmatch, os.environ)]:
@@ -52,11 +52,11 @@ class Keys:
         self._driver = device.backend, device.name, device.driver, device.compiler, _states([*libraries, *drivers])
 
     def of_recipe(self, recipe: Recipe, root: str) -> str:
-        """The source is in the footprint too. Here it keeps a long history from piling up under one key."""
+        """Includes the source, though the footprint has it too, so that a file's versions do not share one key."""
         return _hash(self._host, self._driver, self._environment(root), repr(recipe), state(recipe.source))
 
     def of_command(self, command: Command, commit: str | None, root: str) -> str | None:
-        """None for a working tree's, unless it names its inputs."""
+        """None, meaning uncached, for a command in a working tree that declares no inputs."""
         if files := _states(_declared(command.inputs)) or commit:
             return _hash(self._host, self._environment(root), repr(command), files)
         return None
