@@ -23,7 +23,7 @@ from kernwatch.workers.pipeline.calls.cases import NO_GPU, has_calls_for, lacks_
 from kernwatch.workers.pipeline.interpreters import Environments, choose_interpreter, configuration_of
 from kernwatch.workers.pipeline.kernels.cases import measure_kernels
 from kernwatch.workers.pipeline.planning import BenchmarkError, Planner
-from kernwatch.workers.pipeline.programs.entries import measure_programs
+from kernwatch.workers.pipeline.programs.cases import measure_programs
 from kernwatch.workers.pipeline.results import to_result
 from kernwatch.workers.pipeline.timing import Method
 from kernwatch.workers.pipeline.tuning.tune import tune

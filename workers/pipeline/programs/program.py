@@ -1,44 +1,21 @@
 """The pipeline's handle on one commit's program, and on each of its entries."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
-from pathlib import Path
-from typing import TypeVar
 
-from kernwatch.reports.models import Model, clip
+from kernwatch.reports.models import clip
 from kernwatch.workers.backends.command.harness import FIRST_EFFORT
-from kernwatch.workers.host.child import Child, ChildFailed, Workspace
+from kernwatch.workers.host.child import ChildFailed
 from kernwatch.workers.host.trouble import rule_out_the_host
 from kernwatch.workers.pipeline.candidate import Candidate
+from kernwatch.workers.pipeline.programs.launcher import Launcher
 from kernwatch.workers.wire import programs as m
-from kernwatch.workers.wire.channel import Failed, Said
+from kernwatch.workers.wire.channel import Failed
 from kernwatch.workers.wire.evidence import Evidence, ExplainEntry
 from kernwatch.workers.wire.plans import Done
 
-Answer = TypeVar("Answer", bound=Said)
-
 MOST_IN_A_RUN = 64
-# The launcher keeps each command's own limit. These are for what it does between commands.
-_COPYING_S = 1800
-_READING_S = 60
-
-
-class Launcher:
-    """The process that starts both sides' programs, so that they get the same environment."""
-
-    def __init__(self, workspace: Workspace, writable: Sequence[Path], gpu: bool) -> None:
-        self.workspace = workspace
-        self._start = partial(Child, "kernwatch.workers.children.launcher", workspace, writable, gpu=gpu)
-        self._child = self._start()
-
-    def ask(self, request: Model, answer: type[Answer], timeout: float = _READING_S) -> Answer:
-        if not self._child.alive:
-            self._child = self._start()
-        return self._child.ask(request, answer, timeout)
-
-    def close(self) -> None:
-        self._child.close()
+_COPYING_S = 1800  # of a commit's files. The build has its own limit
 
 
 @dataclass(kw_only=True, eq=False)
@@ -118,9 +95,14 @@ class Program:
     def evidence(self, request: ExplainEntry) -> Evidence:
         return self._launcher.ask(request, Evidence)
 
+    def spelling(self, command: str | list[str] | None) -> str:
+        """The same in both commits for a command that is, even where it is made from the `bench.py`'s own path."""
+        return str(command).replace(self.site.checkout, "")
+
     def entry(self, name: str) -> Entry | None:
         """None where the program is known not to have it."""
-        common = Entry(program=self, name=name, variant={}, verified=self.verified, check=str(self.site.suite.check))
+        check = self.spelling(self.site.suite.check)
+        common = Entry(program=self, name=name, variant={}, verified=self.verified, check=check)
         if self.listed and name not in self.listed:
             return None
         if self.failure:

@@ -44,6 +44,11 @@ def test_a_check_verifies_and_a_failed_one_gives_no_time(tmp_path):
     assert "2 + 2 = 5" in failed.results[0].message and exit_code(failed) == 1
 
 
+def test_a_check_that_names_its_own_folder_has_not_changed(tmp_path):
+    files = printing("a: 1.000 ms", check="['test', '-f', __file__]")
+    assert by_entry(compare(tmp_path, files, {}), "verified", "check_changed") == {"a": (True, False)}
+
+
 @pytest.mark.parametrize(
     ("script", "status", "said"),
     [

@@ -15,7 +15,8 @@ from kernwatch.workers.host.trouble import HostTrouble
 from kernwatch.workers.pipeline.planning import Planner
 from kernwatch.workers.pipeline.programs.explaining import explain_entries
 from kernwatch.workers.pipeline.programs.folders import kept_folder, own_folder
-from kernwatch.workers.pipeline.programs.program import Entry, Launcher, Program
+from kernwatch.workers.pipeline.programs.launcher import Launcher
+from kernwatch.workers.pipeline.programs.program import Entry, Program
 from kernwatch.workers.pipeline.programs.source import Entries, ProgramSource
 from kernwatch.workers.pipeline.timing import Sampler, Timing
 from kernwatch.workers.pipeline.why import Explainer
@@ -180,12 +181,8 @@ def _qualify(finding: Finding, base: Entry, head: Entry, namesakes_changed: bool
     elif timing.estimate.verdict == "same" and step > work.method.threshold:
         finding.verdict = "inconclusive"
         finding.notes.append(f"the program prints too few digits to show a change under {step:.1%}")
-    if _spelling(base.program.site) != _spelling(head.program.site):
+    if len({one.spelling(one.site.suite.command) for one in (base.program, head.program)}) > 1:
         finding.notes.append("the suite's command differs between the commits")
-
-
-def _spelling(site: Site) -> str:
-    return str(site.suite.command).replace(site.checkout, "")
 
 
 def _rate(unit: str, timing: Timing) -> str:
