@@ -62,6 +62,7 @@ class Scope(StrictBody):
         options = self.options
         given: dict[str, Sequence[str]] = {"backends": self.backends, "devices": self.devices, "labels": self.labels}
         given |= {"benchmarks": options.benchmarks, "cases": options.cases, "variants": options.variants}
+        given["suite"] = [options.suite.command] if options.suite else []  # which stands in for every bench.py
         return {name: values for name, values in given.items() if values}
 
     def job_request(self, head: str, base: str | None) -> "JobRequest":

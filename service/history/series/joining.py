@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 import numpy as np
-from sqlalchemy import delete, literal, select, update
+from sqlalchemy import delete, exists, literal, select, update
 from sqlalchemy.orm import Session, aliased
 
 from kernwatch.formats.quantities import conversion
@@ -41,7 +41,7 @@ def join_series(service: Service, project_id: int, into_id: int, other_ids: Coll
         into = find_series(session, project_id, into_id)
         for other_id in sorted(set(other_ids)):
             other = find_series(session, project_id, other_id)
-            _refuse_side_by_side(session, into, other)
+            refuse_side_by_side(session, into_id, other_id)
             if other.direction_stated and not into.direction_stated:
                 into.higher_is_better, into.direction_stated = other.higher_is_better, True
             absorb(session, into_id, other_id, _scale(other, into))
@@ -60,14 +60,14 @@ def _scale(other: Series, into: Series) -> float:
     return scale * source.scale / target.scale
 
 
-def _refuse_side_by_side(session: Session, into: Series, other: Series) -> None:
+def refuse_side_by_side(session: Session, into_id: int, other_id: int) -> None:
     """A series holds one result of a job, so the other would be lost."""
     one, twin = MeasurementRow, aliased(MeasurementRow)
     both = select(one.run).join(twin, (twin.position == one.position) & (twin.run == one.run))
-    both = both.where(one.series_id == into.id, twin.series_id == other.id, one.run > BASE_RUN)
+    both = both.where(one.series_id == into_id, twin.series_id == other_id, one.run > BASE_RUN)
     if job_id := session.scalar(both.where(one.value.is_not(None), twin.value.is_not(None)).limit(1)):
         raise InvalidError(
-            f"Job {job_id} measured both series {into.id} and series {other.id}, so they are not one kernel. "
+            f"Job {job_id} measured both series {into_id} and series {other_id}, so they are not one kernel. "
             "Nothing was joined."
         )
 
@@ -76,6 +76,10 @@ def absorb(session: Session, series_id: int, other_id: int, scale: float = 1) ->
     """Deletes the other series, after moving all that it has. The caller holds the history's lock."""
     if scale != 1:
         _rescale(session, other_id, scale)
+    # The job that meets a new name also reports the old one as removed, and only one of its two rows can stay.
+    row, twin = MeasurementRow, aliased(MeasurementRow)
+    replaced = exists().where(twin.series_id == other_id, twin.position == row.position, twin.run == row.run)
+    session.execute(delete(row).where(row.series_id == series_id, row.status == "removed", replaced))
     for table in (MeasurementRow.__table__, ImportedSamples.__table__):
         names = [name for name in table.columns.keys() if name != "series_id"]  # noqa: SIM118
         rows = select(literal(series_id), *(table.c[name] for name in names)).where(table.c.series_id == other_id)

@@ -4,6 +4,7 @@ import pytest
 from kernwatch.service.history.stored_comparison import STORED_NOTE
 from kernwatch.service.throttle import Throttle
 from tests.service.history.lab import BROKEN, unpaired
+from tests.service.simulated import CPU
 
 
 def test_stored_results_serve_until_the_paired_run_is_ordered(lab):
@@ -27,6 +28,15 @@ def test_stored_results_serve_until_the_paired_run_is_ordered(lab):
     assert job["id"] == again["id"] == lab.call("GET", "/compare", base=lab.first, head=tip)["pending_job_id"]
     lab.work()
     assert compare() == ("paired", [same, same])
+
+
+def test_a_later_run_of_a_suite_hides_no_regression_of_a_benchmark(lab):
+    lab.run(lab.first, tip := lab.commit(1500))
+    lab.benchmark = "program"
+    lab.worker = lab.live.worker(lab.measure, devices=[CPU.model_copy(update={"backend": "command"})])
+    lab.run(lab.first, tip, options={"suite": {"command": "./bench", "format": "wall"}})
+    results = lab.call("GET", "/compare", base=lab.first, head=tip)["report"]["results"]
+    assert {row["benchmark"]: row["verdict"] for row in results} == {"program": "slower", "scale": "slower"}
 
 
 def test_a_stored_verdict_must_stand_out_from_the_series_own_noise(lab):

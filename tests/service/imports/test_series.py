@@ -8,7 +8,8 @@ from typer.testing import CliRunner
 from kernwatch.cli.main import app
 from kernwatch.service.history import imported_results
 from tests.formats.files import HEADER, A, action_run, asv_folder, data_js, history, send
-from tests.service.history.lab import Lab, unpaired
+from tests.service.history.lab import BROKEN, Lab, unpaired
+from tests.service.simulated import CPU
 
 
 @pytest.fixture
@@ -104,6 +105,32 @@ def test_series_that_one_job_measured_are_not_joined(lab):
     job_id = lab.run(None, lab.first)
     one, other = (series["id"] for series in lab.items("/series"))
     assert f"Job {job_id} measured both" in lab.refusal("POST", f"/series/{one}/join", {"series": [other]})
+
+
+def test_devices_that_one_job_measured_are_not_joined(lab):
+    lab.name = lab.measured
+    other = lab.live.worker(lab.measure, devices=[CPU.model_copy(update={"name": "Other CPU"})])
+    job_id = lab.live.submit(lab.name, lab.first)
+    other.drain()
+    lab.work()
+    names = {"old": "Other CPU", "new": CPU.name, "of": "device"}
+    assert f"Job {job_id} measured both" in lab.refusal("POST", "/renames", names)
+    assert {series["device"] for series in lab.items("/series")} == {"Other CPU", CPU.name}
+
+
+def test_the_commit_that_mends_and_renames_a_benchmark_keeps_its_time(lab):
+    def both_names(assignment):
+        [mended] = lab.measure(assignment)
+        gone = mended.model_copy(update={"status": None, "verdict": "removed", "time_ns": None})
+        return [gone, mended.model_copy(update={"benchmark": "new"})]
+
+    lab.name = lab.measured
+    lab.run(lab.first, broken := lab.commit(BROKEN))
+    lab.worker.leave()
+    lab.worker = lab.live.worker(both_names)
+    lab.run(broken, lab.commit(700))
+    lab.call("POST", "/renames", {"old": "scale", "new": "new"})
+    assert {point["value"] for point in lab.points()} == {1000, None, 700}
 
 
 def test_an_asv_folder_is_previewed_then_imported(lab, tmp_path):
