@@ -41,7 +41,7 @@ CAUSES = [
         helpers="float spare[1 << 16];",
         n=1 << 16,
     ),
-    opencl("group-size", r"groups have 1 work", "y[i] = 2 * x[i] + 1;", group="«256¦1»"),
+    opencl("group-size", r"group size is 1 ", "y[i] = 2 * x[i] + 1;", group="«256¦1»"),
     opencl("square-root", r"`work`.*(square root|sqrt)", steps(14, "s = s * .5f + «v¦sqrt(v + s)»;"), n=1 << 17),
     opencl(
         "extra-launch",

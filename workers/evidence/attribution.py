@@ -38,7 +38,7 @@ def _credit_callers(code: Code) -> None:
     for name, function in code.functions.items():
         if sites := [one for one in regions if name in one.callees and one.function is not function]:
             max(sites, key=rank.__getitem__).called_share += function.share
-    if sites := [one for one in regions if one.callees.keys() - code.functions.keys()]:
+    if sites := [one for one in regions if any(call.callee not in code.functions for call in one.having("library"))]:
         max(sites, key=rank.__getitem__).called_share += sum(code.elsewhere.values())
 
 
@@ -85,7 +85,7 @@ class _Comparison:
 
     def _part(self, fast_share: float, slow_share: float) -> float:
         if not self._sampled:
-            return self._change.part(slow_share * self._change.slow_ns) ** 0.5 * (0.8 + 0.2 * min(1, slow_share))
+            return math.sqrt(self._change.part(slow_share * self._change.slow_ns)) * (0.8 + 0.2 * min(1, slow_share))
         if self._whole_program:  # untimed work hides how much of the timed work this is
             return min(1.0, 3 * slow_share) * (1 if slow_share * self._change.ratio > fast_share else 0.2)
         return self._change.part(sum(self._gained(fast_share, slow_share))) * (0.85 + 0.15 * min(1, slow_share))

@@ -15,8 +15,8 @@ from kernwatch.workers.wire.plans import Launch, Recipe, Scalar
 
 def paired_launches(before: Sequence[Recipe], after: Sequence[Recipe]) -> list[tuple[int, int]]:
     """Their positions. One that was renamed is paired by its place among the others."""
-    names = ([(recipe.source, recipe.entry) for recipe in side] for side in (before, after))
-    steps = SequenceMatcher(None, *names, autojunk=False).get_opcodes()
+    old, new = ([(recipe.source, recipe.entry) for recipe in side] for side in (before, after))
+    steps = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
     return [pair for _, a, a_end, b, b_end in steps for pair in zip(range(a, a_end), range(b, b_end), strict=False)]
 
 
@@ -81,8 +81,8 @@ def launch_differences(
     shapes = [" × ".join(map(str, size)) for size in sizes]
     items = [prod(launch.groups) * prod(size) for launch, size in zip((before, after), sizes, strict=True)]
     if shapes[0] != shapes[1]:
-        old, new = (shape or "as many as the driver chooses" for shape in shapes)
-        text = f"its groups have {new} work items ({old} before)"
+        old, new = (shape or "left to the driver" for shape in shapes)
+        text = f"its group size is {new} ({old} before)"
         yield clue("group size", 1.0 if unexplained else 0.55, name, text)
     if before.groups != after.groups and (items[0] != items[1] or shapes[0] == shapes[1]):
         old, new = (" × ".join(f"{count:,}" for count in launch.groups) for launch in (before, after))

@@ -85,8 +85,8 @@ class Loops:
                 before, after = self._change.fast_first(" and ".join(map(quoted, gone[:3])), names)
                 yield "call", 0.8, f"calls {after} ({before} before)"
             else:
-                before, after = self._change.fast_first(0, sum(slow[name] for name in new[:3]))
-                counts = f"{counted(before, 'call(s)')} before, {number(after)} now"
+                were, are = self._change.fast_first(0, sum(slow[name] for name in new[:3]))
+                counts = f"{counted(were, 'call(s)')} before, {number(are)} now"
                 yield "call", 0.97, f"{'now' if self._change.slower else 'no longer'} calls {names} ({counts})"
 
     def _dear_operations(self) -> Iterator[Found]:

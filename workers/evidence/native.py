@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from kernwatch.reports.reasons import quoted
@@ -64,7 +64,7 @@ def sampled_code(sides: Sequence[Hits], files: Sequence[Sequence[Path]], also: S
         for found in by_symbol:
             hottest = sorted(found, key=lambda key: -found[key].total())[:_MOST_FUNCTIONS]
             names |= {plain_name(symbol.name) for _, symbol in hottest if symbol}
-        return list(pool.map(lambda *side: _code(*side, names), sides, by_symbol, files))
+        return list(pool.map(partial(_code, names), sides, by_symbol, files))
 
 
 _BySymbol = dict[tuple[Path, Symbol | None], Counter[int]]
@@ -80,7 +80,7 @@ def _by_symbol(side: Hits) -> _BySymbol:
     return found
 
 
-def _code(side: Hits, found: _BySymbol, files: Sequence[Path], names: set[str]) -> Code:
+def _code(names: set[str], side: Hits, found: _BySymbol, files: Sequence[Path]) -> Code:
     code, left = Code(elsewhere=Counter(side.elsewhere), samples=side.count), dict(found)
     for path in dict.fromkeys([*side.own, *files]):
         file = binary(path)

@@ -88,7 +88,7 @@ def _is_elf(path: Path) -> bool:
 @lru_cache(maxsize=1)
 def _changed(*roots: Path) -> list[tuple[Binary, Binary, list[tuple[Symbol, Symbol]]]]:
     """The programs and libraries that differ, each with its functions that do."""
-    found = []
+    found: list[tuple[Binary, Binary, list[tuple[Symbol, Symbol]]]] = []
     for folder, subfolders, names in os.walk(roots[1]):
         subfolders[:] = [name for name in subfolders if not name.startswith(".") and name != "CMakeFiles"]
         for path in filter(_is_elf, (Path(folder, name) for name in names)):
@@ -109,7 +109,7 @@ def _bytes(data: "np.ndarray", file: Binary, symbol: Symbol) -> "np.ndarray":
 
 def _differ(one: "np.ndarray", other: "np.ndarray") -> bool:
     """In more than the addresses that move with other code."""
-    return one.size != other.size or np.count_nonzero(one != other) > one.size / 5
+    return one.size != other.size or int(np.count_nonzero(one != other)) > one.size / 5
 
 
 def _by_code(entry: str, roots: Sequence[Path], change: Change) -> Attribution:

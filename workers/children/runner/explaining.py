@@ -226,7 +226,7 @@ class Inquiry:
         (scratch / "device.json").write_text(self._driver.device.model_dump_json())
         (scratch / "sides.json").write_text(self._request.model_dump_json())
         start = Path(__file__).parents[1] / "start.py"
-        argv = [sys.executable, start, "kernwatch.workers.children.runner.once", scratch]
+        argv: list[str | Path] = [sys.executable, start, "kernwatch.workers.children.runner.once", scratch]
         self._memo.images = {}
         launches = nsight.profile_launches(argv, scratch / "profile.ncu-rep")
         count = len(self._steps[0])

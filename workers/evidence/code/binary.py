@@ -1,5 +1,6 @@
 """An ELF file of a processor's machine code, read with binutils."""
 
+import platform
 import re
 import shutil
 import subprocess
@@ -9,12 +10,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from elftools.elf.elffile import ELFFile
-
 from kernwatch.workers.evidence.code import aarch64, x86
 from kernwatch.workers.evidence.code.functions import Function
 
-_READERS = {"EM_X86_64": (x86.read, "x86_64", "%rsp,%rbp"), "EM_AARCH64": (aarch64.read, "aarch64", "x29, sp")}
+_READERS = {"X86-64": (x86.read, "x86_64", "%rsp,%rbp"), "AArch64": (aarch64.read, "aarch64", "x29, sp")}
+_MACHINE = re.compile(r"(?m)^ *Machine:.* (\S+)$")
+_SEGMENT = re.compile(r"(?m)^ *LOAD +(\w+) +(\w+) +\w+ +(\w+)")
 _SYMBOL = re.compile(r"(?m)^([0-9a-f]+) ([0-9a-f]+) [TtWwi] (.+)$")
 _LINE = re.compile(r"(?m)^ *([0-9a-f]+):\t(\S.*)$")
 _DECORATION = re.compile(r"[+-]0x[0-9a-f]+$|@.*| \[clone .*|\.(constprop|isra|part|lto_priv|llvm|localalias)\b.*")
@@ -42,16 +43,12 @@ def plain_name(symbol: str) -> str:
 
 class Binary:
     def __init__(self, path: Path) -> None:
-        self.path = path
-        with path.open("rb") as file:
-            elf = ELFFile(file)
-            self.machine = elf["e_machine"]
-            self._segments = [
-                (one["p_offset"], one["p_filesz"], one["p_vaddr"]) for one in elf.iter_segments("PT_LOAD")
-            ]
-        if self.machine not in _READERS:
+        self.path, self._architecture = path, platform.machine()
+        headers = self._run("readelf", "--file-header", "--segments", "--wide")
+        if not (machine := _MACHINE.search(headers)) or machine[1] not in _READERS:
             raise Unreadable("its instruction set is neither x86-64 nor AArch64")
-        self._read, self._architecture, self._frame = _READERS[self.machine]
+        self._segments = [(int(start, 16), int(size, 16), int(at, 16)) for start, at, size in _SEGMENT.findall(headers)]
+        self._read, self._architecture, self._frame = _READERS[machine[1]]
         self._lines: dict[Symbol, list[tuple[int, str]]] = {}
 
     @cached_property
@@ -112,6 +109,7 @@ class Binary:
                 one.text += f" +{one.targets[0] - symbol.start:#x}"
             elif target and ".cold" not in target:
                 one.callee, one.targets, one.tags = plain_name(target), (), one.tags | {"call"}
+                one.tags |= {"library"} if "@" in target or target == "a function pointer" else set()
                 one.text += f" {one.callee}"
             instructions.append(one)
         return Function(plain_name(symbol.name), instructions, symbol.size, str(self.path))
@@ -119,4 +117,5 @@ class Binary:
     def _run(self, tool: str, *arguments: str) -> str:
         if not (program := shutil.which(f"{self._architecture}-linux-gnu-{tool}") or shutil.which(tool)):
             raise Unreadable(f"{tool} is not installed; it comes with binutils")
-        return subprocess.run([program, *arguments, self.path], capture_output=True, text=True, errors="replace").stdout
+        argv = [program, *arguments, str(self.path)]
+        return subprocess.run(argv, env={"LC_ALL": "C"}, capture_output=True, text=True, errors="replace").stdout

@@ -28,7 +28,9 @@ _LINE = re.compile(r"(?m)^\s*(?:(%\d+) = )?Op(\w+) ?(.*)$")
 
 class _Reader:
     def __init__(self, text: str, pushed: bytes) -> None:
-        self.lines = [(result, op, rest.split()) for result, op, rest in _LINE.findall(text)]
+        self.lines: list[tuple[str, str, list[str]]] = [
+            (result, op, rest.split()) for result, op, rest in _LINE.findall(text)
+        ]
         self._made = {result: (op, words) for result, op, words in self.lines if result}
         self.names = {words[0]: words[1].strip('"').partition("(")[0] for _, op, words in self.lines if op == "Name"}
         decorations = (words for _, op, words in self.lines if op == "MemberDecorate" and words[2] == "Offset")
