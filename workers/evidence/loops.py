@@ -46,7 +46,9 @@ class Loops:
         ratios = [slow_count / fast_count for fast_count, slow_count in counts if fast_count and slow_count]
         self._in_proportion = len(ratios) > 1 and max(ratios) < 1.6 * min(ratios)
         self._work = min(ratios) if ratios and min(ratios) > 1 else min(1.0, median(ratios or [1]))
-        """How much more one turn of the slow side's loop does."""
+        """How much more of the whole task one turn of the slow side's loop does."""
+        if 1 < self._work < 2 * change.ratio - 1:  # the time grew with it, so there are no fewer turns
+            self._work = 1
 
     def differences(self) -> Iterator[Found]:
         if self._fast.shape != self._slow.shape:
@@ -119,14 +121,11 @@ class Loops:
             yield "instructions", 0.2, f"has other operations, in {lengths}"
 
     def _is_unrolled_differently(self) -> bool:
-        """The same kinds of work, in proportion. Had the work itself grown so, the time would have too."""
+        """The same kinds of work, in proportion."""
         ratio = max(self._work, 1 / self._work)
         kinds = [{tag for one in region.working for tag in one.tags} - {"stack"} for region in (self._fast, self._slow)]
         alike = kinds[0] == kinds[1] and _usual_bits(self._fast, "packed") == _usual_bits(self._slow, "packed")
-        grew = self._work > 1 and self._change.ratio > 0.6 * ratio
-        return (
-            bool(self._fast.depth and self._slow.depth) and self._in_proportion and ratio >= 1.9 and alike and not grew
-        )
+        return bool(self._fast.depth and self._slow.depth) and self._in_proportion and ratio >= 1.9 and alike
 
     def _stride(self) -> Iterator[Found]:
         fast, slow = _longest_step(self._fast), _longest_step(self._slow)

@@ -11,7 +11,7 @@ from tests.workers import scale
 from tests.workers.calls import doubling
 from tests.workers.running import BACKENDS, compare_files, run_files
 
-CHAIN = "float v = x[i], w = v + 1.0f; for (int s = 0; s < n / 4; s++) v = {}; y[i] = v < 9.0f ? 2.0f * x[i] : v;"
+CHAIN = "float v = x[i], w = v + 1.0f; for (int s = 0; s < n >> 2; s++) v = {}; y[i] = v < 9.0f ? 2.0f * x[i] : v;"
 QUICK, DIVIDING = CHAIN.format("v * 0.25f + w"), CHAIN.format("w / (w + w / (w + w / (w + w / (w + v))))")
 
 
