@@ -35,7 +35,7 @@ class Instruction:
     op: str
     text: str
     tags: frozenset[str] = frozenset()
-    """Those of `COSTS`, and `packed`, `float`, `multiply`, `shuffle`, and `library` for a call that may leave its file."""
+    """Those of `COSTS`; `packed`, `float`, `multiply` and `shuffle`; and `library`, for a call to another file."""
     form: str = ""
     """Its operands, without registers' numbers or addresses."""
     bits: int = 0
