@@ -1,9 +1,11 @@
 """What kernwatch needs from a forge, in terms that hold for any of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, Protocol
 
+ForgeName = Literal["github", "gitlab"]
 StatusState = Literal["pending", "success", "failure", "error"]
 
 # A key tells apart the comments of several projects, or CI jobs, on one pull request.
@@ -71,25 +73,65 @@ class Push:
     branch: str
 
 
-Event = PullState | Comment | CommentDeleted | Push
+@dataclass(frozen=True)
+class Queued:
+    """A commit that a merge queue made: a pull request on top of its base branch and of the entries ahead."""
+
+    number: int
+    head: str
+    base_branch: str
+    ref: str
+
+
+@dataclass(frozen=True)
+class QueueChanged:
+    pass
+
+
+@dataclass(frozen=True)
+class StatusLost:
+    """The status may be missing where it counts, for this commit or for this pull request's head."""
+
+    sha: str
+    number: int | None
+
+
+Event = PullState | Comment | CommentDeleted | Push | QueueChanged | StatusLost
+
+
+class Deliveries(Protocol):
+    """A forge's `webhooks` module."""
+
+    def repository_of(self, body: bytes) -> str | None: ...
+
+    def read_delivery(self, kind: str, body: bytes) -> tuple[str, Event] | None: ...
 
 
 class Forge(Protocol):
     """One repository on a forge. Any call may raise `ForgeError`, and is safe to repeat."""
 
+    loses_statuses: bool
+    """Whether a status that was taken can stop counting, and must then be set again."""
+
     def pull(self, number: int) -> PullState: ...
 
     def open_pulls(self) -> list[PullState]: ...
 
+    def queue(self) -> list[Queued]:
+        """The entries of every branch's merge queue."""
+
     def comments_since(self, moment: datetime) -> list[Comment]:
-        """Comments on any pull request, oldest first, leaving out those that were edited."""
+        """Comments on open pull requests, and perhaps on others, oldest first, leaving out those that were edited."""
 
     def can_write(self, user: str) -> bool: ...
 
     def put_comment(self, number: int, key: str, body: str, known_id: int | None = None) -> int:
         """Makes our one comment under this key read `body`, and returns its id."""
 
-    def set_status(self, sha: str, key: str, state: StatusState, description: str, url: str | None) -> None: ...
+    def set_status(
+        self, sha: str, key: str, state: StatusState, description: str, url: str | None, numbers: Sequence[int] = ()
+    ) -> None:
+        """`numbers` are the pull requests whose head it is."""
 
     def head_ref(self, number: int) -> str:
         """The ref in the base repository that holds a pull request's commits, a fork's too."""

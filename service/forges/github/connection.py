@@ -16,6 +16,10 @@ def connect(settings: Settings, repository: str) -> Forge:
     return GitHubRepository(_credentials(url, token, settings.github_app_id, settings.github_app_key_file), repository)
 
 
+def with_token(url: str | None, token: str, repository: str) -> Forge:
+    return GitHubRepository(Token(Api(url or DEFAULT_URL), token), repository)
+
+
 # Shared by all projects, as the rate limit and the installation tokens are.
 @cache
 def _credentials(url: str, token: str, app_id: str | None, key_file: Path | None) -> Credentials:

@@ -1,6 +1,5 @@
 """Who kernwatch is to GitHub: the owner of a token, or an App."""
 
-import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,9 +8,11 @@ from functools import cached_property
 from pydantic import AwareDatetime
 
 from kernwatch.reports.models import Model
+from kernwatch.service.forges.api import clean_token
 from kernwatch.service.forges.contract import Forbidden, ForgeError, Missing, Unauthorized
-from kernwatch.service.forges.github.api import Api, parse
-from kernwatch.service.forges.github.payloads import Created, User
+from kernwatch.service.forges.fields import Created
+from kernwatch.service.forges.github.api import Api
+from kernwatch.service.forges.github.payloads import User
 
 # Longer than a fetch may take, so that a token does not expire in use.
 _RENEW_BEFORE_S = 600
@@ -20,10 +21,7 @@ _RENEW_BEFORE_S = 600
 class Token:
     def __init__(self, api: Api, token: str) -> None:
         self.api = api
-        self._token = token.strip()
-        # httpx would refuse it too, with the token in its message.
-        if not re.fullmatch("[!-~]+", self._token):
-            raise ForgeError("The token has spaces or other characters that no token has. Copy it again.")
+        self._token = clean_token(token)
 
     @contextmanager
     def token(self, repository: str) -> Iterator[str]:
@@ -36,7 +34,7 @@ class Token:
     @cached_property
     def _login(self) -> str | None:
         try:
-            return parse(self.api.request("GET", "/user", self._token), User).login
+            return self.api.parse(self.api.request("GET", "/user", self._token), User).login
         except (Forbidden, Missing):
             return None
 
@@ -71,12 +69,14 @@ class App:
         held = self._tokens.get(repository)
         if held is None or held.expires_at.timestamp() - time.time() < _RENEW_BEFORE_S:
             try:
-                installation = parse(self.api.request("GET", f"/repos/{repository}/installation", self._jwt()), Created)
+                installation = self.api.parse(
+                    self.api.request("GET", f"/repos/{repository}/installation", self._jwt()), Created
+                )
             except Missing:
                 raise Missing(f"The GitHub App is not installed on {repository}. Install it there.") from None
             path = f"/app/installations/{installation.id}/access_tokens"
             answer = self.api.request("POST", path, self._jwt(), json={"repositories": [repository.split("/")[1]]})
-            held = self._tokens[repository] = parse(answer, _InstallationToken)
+            held = self._tokens[repository] = self.api.parse(answer, _InstallationToken)
         return held.token
 
     def is_author(self, user: User) -> bool:
@@ -84,7 +84,7 @@ class App:
 
     @cached_property
     def _login(self) -> str:
-        return parse(self.api.request("GET", "/app", self._jwt()), _Named).slug + "[bot]"
+        return self.api.parse(self.api.request("GET", "/app", self._jwt()), _Named).slug + "[bot]"
 
     def _jwt(self) -> str:
         import jwt  # not in the base install

@@ -1,17 +1,17 @@
 """The fields that kernwatch reads from GitHub's JSON. Addresses in it are never read, so never visited."""
 
-from typing import Annotated
+import re
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime
 
 from kernwatch.reports.models import Model
-from kernwatch.service.forges.contract import Comment, PullState
+from kernwatch.service.forges.contract import Comment, PullState, Queued
+from kernwatch.service.forges.fields import Created, Number, Sha, Word
 
 REPOSITORY_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}/\.{0,2}[A-Za-z0-9_-][A-Za-z0-9._-]{0,99}"
 
-Number = Annotated[int, Field(gt=0, lt=2**31)]
-Id = Annotated[int, Field(ge=0, lt=2**63)]
-Word = Annotated[str, Field(pattern=r"^[^\x00-\x20]{1,255}$")]
+# A merge queue keeps each entry on a branch of its own.
+QUEUE_REFS = "refs/heads/gh-readonly-queue/"
 
 
 class User(Model):
@@ -24,7 +24,7 @@ class Repository(Model):
 
 
 class Side(Model):
-    sha: Annotated[str, Field(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
+    sha: Sha
     ref: Word
     repo: Repository | None
     """Null once a fork is deleted."""
@@ -50,8 +50,17 @@ class PullRequest(Model):
         )
 
 
-class Created(Model):
-    id: Id
+class _Target(Model):
+    sha: Sha
+
+
+class Ref(Model):
+    ref: str
+    object: _Target
+
+    def as_queued(self) -> Queued | None:
+        found = re.fullmatch(rf"{QUEUE_REFS}(.+)/pr-([1-9]\d{{0,8}})-[0-9a-f]+", self.ref)
+        return Queued(int(found[2]), self.object.sha, found[1], self.ref) if found else None
 
 
 class IssueComment(Created):

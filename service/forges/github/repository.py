@@ -1,8 +1,7 @@
 """A repository on GitHub, as a `Forge`."""
 
 import re
-from base64 import b64encode
-from contextlib import suppress
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -10,10 +9,19 @@ from urllib.parse import quote
 import httpx
 
 from kernwatch.reports.models import clip
-from kernwatch.service.forges.contract import Comment, Missing, PullState, StatusState
-from kernwatch.service.forges.github.api import parse
+from kernwatch.service.forges.api import git_header
+from kernwatch.service.forges.comments import Conversation
+from kernwatch.service.forges.contract import Comment, Missing, PullState, Queued, StatusState
+from kernwatch.service.forges.fields import Created
 from kernwatch.service.forges.github.credentials import Credentials
-from kernwatch.service.forges.github.payloads import Created, DatedComment, IssueComment, Permission, PullRequest
+from kernwatch.service.forges.github.payloads import (
+    QUEUE_REFS,
+    DatedComment,
+    IssueComment,
+    Permission,
+    PullRequest,
+    Ref,
+)
 
 _MAX_DESCRIPTION = 140
 
@@ -21,15 +29,22 @@ T = TypeVar("T")
 
 
 class GitHubRepository:
+    loses_statuses = False
+
     def __init__(self, credentials: Credentials, name: str) -> None:
         self._credentials = credentials
         self._name = name
+        self._parse = credentials.api.parse
 
     def pull(self, number: int) -> PullState:
-        return parse(self._request("GET", f"pulls/{number}"), PullRequest).as_state()
+        return self._parse(self._request("GET", f"pulls/{number}"), PullRequest).as_state()
 
     def open_pulls(self) -> list[PullState]:
         return [pull.as_state() for pull in self._list("pulls", list[PullRequest], state="open")]
+
+    def queue(self) -> list[Queued]:
+        refs = self._list(f"git/matching-refs/{QUEUE_REFS.removeprefix('refs/').rstrip('/')}", list[Ref])
+        return [queued for ref in refs if (queued := ref.as_queued())]
 
     def comments_since(self, moment: datetime) -> list[Comment]:
         since = moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
@@ -47,32 +62,25 @@ class GitHubRepository:
             answer = self._request("GET", f"collaborators/{quote(user, safe='')}/permission")
         except Missing:
             return False
-        return parse(answer, Permission).permission in ("admin", "write")
+        return self._parse(answer, Permission).permission in ("admin", "write")
 
     def put_comment(self, number: int, key: str, body: str, known_id: int | None = None) -> int:
-        marker = f"\n<!-- kernwatch:{key} -->"
-        content = {"body": body + marker}
-        if known_id is not None:
-            with suppress(Missing):
-                self._request("PATCH", f"issues/comments/{known_id}", json=content)
-                return known_id
-        ours = [
-            comment
-            for comment in self._list(f"issues/{number}/comments", list[IssueComment])
-            if comment.body.rstrip().endswith(marker) and comment.user and self._credentials.is_author(comment.user)
-        ]
-        # GitHub has no "create unless it exists", so two CI jobs that finish together can both have posted.
-        for double in ours[1:]:
-            with suppress(Missing):
-                self._request("DELETE", f"issues/comments/{double.id}")
-        if ours:
-            with suppress(Missing):
-                if ours[0].body != content["body"]:
-                    self._request("PATCH", f"issues/comments/{ours[0].id}", json=content)
-                return ours[0].id
-        return parse(self._request("POST", f"issues/{number}/comments", json=content), Created).id
+        comments = f"issues/{number}/comments"
+        conversation = Conversation(
+            ours=lambda marker: {
+                each.id: each.body
+                for each in self._list(comments, list[IssueComment])
+                if each.body.rstrip().endswith(marker) and each.user and self._credentials.is_author(each.user)
+            },
+            post=lambda text: self._parse(self._request("POST", comments, json={"body": text}), Created).id,
+            edit=lambda comment_id, text: self._request("PATCH", f"issues/comments/{comment_id}", json={"body": text}),
+            delete=lambda comment_id: self._request("DELETE", f"issues/comments/{comment_id}"),
+        )
+        return conversation.put(key, body, known_id)
 
-    def set_status(self, sha: str, key: str, state: StatusState, description: str, url: str | None) -> None:
+    def set_status(
+        self, sha: str, key: str, state: StatusState, description: str, url: str | None, numbers: Sequence[int] = ()
+    ) -> None:
         # GitHub refuses a description with characters beyond the Basic Multilingual Plane, as most emoji are.
         description = clip(re.sub(r"[^\x00-\uffff]", "", description).strip(), _MAX_DESCRIPTION)
         status = {"state": state, "context": f"kernwatch/{key}", "description": description, "target_url": url}
@@ -89,8 +97,7 @@ class GitHubRepository:
         if not url.startswith(site):
             return {}
         with self._credentials.token(self._name) as token:
-            secret = b64encode(f"x-access-token:{token}".encode()).decode()
-        return {f"http.{site}.extraHeader": f"Authorization: Basic {secret}"}
+            return git_header(site, "x-access-token", token)
 
     def _request(self, method: str, path: str, **content: Any) -> httpx.Response:
         with self._credentials.token(self._name) as token:

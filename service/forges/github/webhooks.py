@@ -8,8 +8,9 @@ from urllib.parse import parse_qs
 from pydantic import ValidationError
 
 from kernwatch.reports.models import Model
-from kernwatch.service.forges.contract import CommentDeleted, Event, Push
-from kernwatch.service.forges.github.payloads import DatedComment, Number, PullRequest, Repository, Word
+from kernwatch.service.forges.contract import CommentDeleted, Event, Push, QueueChanged
+from kernwatch.service.forges.fields import Number, Word
+from kernwatch.service.forges.github.payloads import QUEUE_REFS, DatedComment, PullRequest, Repository
 
 # GitHub's own cap on a payload.
 MAX_DELIVERY_BYTES = 25 * 2**20
@@ -60,14 +61,22 @@ class _PushDelivery(_Delivery):
     deleted: bool = False
 
     def event(self) -> Event | None:
+        if self.ref.startswith(QUEUE_REFS):
+            return QueueChanged()
         is_branch = self.ref.startswith("refs/heads/")
         return Push(self.ref.removeprefix("refs/heads/")) if is_branch and not self.deleted else None
+
+
+class _QueueDelivery(_Delivery):
+    def event(self) -> Event:
+        return QueueChanged()
 
 
 _DELIVERIES: dict[str, type[_Delivery]] = {
     "pull_request": _PullDelivery,
     "issue_comment": _CommentDelivery,
     "push": _PushDelivery,
+    "merge_group": _QueueDelivery,
 }
 
 
