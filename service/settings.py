@@ -57,6 +57,11 @@ class Settings(BaseSettings):
     github_app_key_file: Path | None = None
     github_webhook_secret: SecretStr | None = None
     """Without it every delivery is refused, and the poll does the work."""
+    gitlab_api_url: HttpUrl | None = None
+    """`https://HOST/api/v4` where self-managed; gitlab.com's by default."""
+    gitlab_token: SecretStr | None = None
+    gitlab_webhook_secret: SecretStr | None = None
+    """The webhook's secret token or signing token. Without it every delivery is refused, and the poll does the work."""
     pull_poll_s: PositiveFloat = 60
     """How often linked repositories are asked about their pull requests."""
 
