@@ -98,7 +98,7 @@ def job_page(id: RowId, visit: VisitDep, selection: SelectionDep) -> Response:
             "message": view.message or why_waiting(visit.service, session, job),
             "filters": request.filters(),
             "again": _form_for(project, job, request),
-            "pull": job.context.get("pull"),
+            "pull": job.context.get("pull") or job.context.get("queued"),
             "tasks": task_views(session, session.scalars(tasks).all()),
             "log": session.scalars(lines).all()[::-1],
             **selection.of(read_report(session, job), f"/jobs/{id}/results/"),

@@ -17,7 +17,7 @@ from kernwatch.service.pulls.commands import Accept, Approve, Cancel, Command, R
 from kernwatch.service.pulls.links import LinkRequest, reaching
 from kernwatch.service.pulls.notices import combined_report, is_acceptable
 from kernwatch.service.pulls.observing import observe
-from kernwatch.service.pulls.publishing import publish
+from kernwatch.service.pulls.publishing import publish, publish_status
 from kernwatch.service.pulls.tables import CommandRow, Link, Pull, current_jobs, is_job_of
 from kernwatch.service.store.tables import OPEN, Job, Project
 
@@ -101,6 +101,10 @@ def _advance(turn: _Turn, commands: Sequence[CommandRow]) -> None:
 
 def _begin_round(turn: _Turn) -> None:
     pull = turn.pull
+    if pull.round_for and not pull.round_for.startswith(pull.head):
+        # Other pull requests may still have the old head, whose status this one no longer has a say in.
+        with turn.service.database.write() as session:
+            defer(turn.service, session, publish_status, pull.project_id, pull.round_for.split()[0], False)
     pull.round_for = pull.subject
     pull.job_id, pull.partial_job_ids = None, []
     pull.problem = pull.reply = pull.accepted_by = pull.accepted_reason = None

@@ -1,6 +1,7 @@
 """Taking in what happened on a forge, from a webhook or from the poll."""
 
 import logging
+from contextlib import suppress
 from datetime import timedelta
 
 from sqlalchemy import select, update
@@ -8,14 +9,26 @@ from sqlalchemy.orm import Session
 
 from kernwatch.service.calls.durable import RetryLaterError, defer, durable
 from kernwatch.service.context import Service
-from kernwatch.service.forges.contract import Comment, CommentDeleted, Event, Forge, ForgeError, PullState, Push
+from kernwatch.service.forges.contract import (
+    Comment,
+    CommentDeleted,
+    Event,
+    Forbidden,
+    Forge,
+    ForgeError,
+    PullState,
+    Push,
+    QueueChanged,
+    StatusLost,
+)
 from kernwatch.service.history.branches.scheduling import pushed
 from kernwatch.service.pulls.advancing import advance
 from kernwatch.service.pulls.commands import command_text
 from kernwatch.service.pulls.links import reaching
+from kernwatch.service.pulls.merge_queue import follow_queue
 from kernwatch.service.pulls.observing import observe
-from kernwatch.service.pulls.publishing import publish
-from kernwatch.service.pulls.tables import CommandRow, Link, Pull
+from kernwatch.service.pulls.publishing import publish, publish_status
+from kernwatch.service.pulls.tables import CommandRow, Link, Pull, QueueEntry
 from kernwatch.service.store.database import insert
 from kernwatch.service.store.tables import Project, now
 
@@ -58,6 +71,13 @@ def _take(service: Service, session: Session, project_id: int, event: Event) -> 
                 defer(service, session, publish, project_id, event.number, True)
         case Push():
             defer(service, session, follow_push, project_id, event.branch)
+        case QueueChanged():
+            defer(service, session, follow_queue, project_id)
+        case StatusLost():
+            concerned = Pull.open, (Pull.head == event.sha) | (Pull.number == event.number)
+            heads = select(Pull.head).where(Pull.project_id == project_id, *concerned)
+            for head in set(session.scalars(heads)):
+                defer(service, session, publish_status, project_id, head, True)
 
 
 @durable("pulls.follow_push")
@@ -77,6 +97,7 @@ def poll(service: Service) -> None:
         try:
             with reaching(service, link) as forge:
                 _poll_link(service, link, forge)
+                _poll_queue(service, link, forge)
         except (ForgeError, RetryLaterError) as error:
             logger.warning("Could not poll %s: %s", link.repository, error)
 
@@ -90,9 +111,12 @@ def _poll_link(service: Service, link: Link, forge: Forge) -> None:
         known = set(session.scalars(held.with_only_columns(Pull.number)))
         for number in known - listed.keys():
             defer(service, session, advance, link.project_id, number, True)
-        # Pull requests that lay idle before the link was made wait until someone touches them.
+        # Pull requests that lay idle before the link was made wait until someone touches them, or another one with
+        # their head, whose status they would share.
+        since = link.created_at - _OVERLAP
+        heads = {state.head for state in listed.values() if state.number in known or state.updated_at >= since}
         for state in listed.values():
-            if state.number in known or state.updated_at >= link.created_at - _OVERLAP:
+            if state.head in heads:
                 _take(service, session, link.project_id, state)
         for comment in comments:
             _take(service, session, link.project_id, comment)
@@ -104,3 +128,13 @@ def _poll_link(service: Service, link: Link, forge: Forge) -> None:
         for pull in session.scalars(held.where(Pull.number.in_(undone))).all():
             defer(service, session, advance, link.project_id, pull.number, True)
         session.execute(update(Link).where(Link.project_id == link.project_id).values(polled_at=started))
+
+
+def _poll_queue(service: Service, link: Link, forge: Forge) -> None:
+    with service.database.read() as session:
+        busy = bool(session.scalar(select(QueueEntry.head).filter_by(project_id=link.project_id).limit(1)))
+    # Listing it needs a permission that a link without a queue can do without.
+    with suppress(Forbidden):
+        if busy or forge.queue():
+            with service.database.write() as session:
+                defer(service, session, follow_queue, link.project_id)

@@ -12,7 +12,7 @@ from kernwatch.reports.outcome import exit_code, headline
 from kernwatch.service.forges.contract import StatusState
 from kernwatch.service.jobs.results import read_report
 from kernwatch.service.pulls.links import LinkRequest
-from kernwatch.service.pulls.tables import Pull, current_jobs
+from kernwatch.service.pulls.tables import Pull, QueueEntry, current_jobs
 from kernwatch.service.store.tables import OPEN, Job
 
 
@@ -45,7 +45,7 @@ def notice_for(session: Session, pull: Pull, link: LinkRequest, public_url: str 
     if pull.round_for != pull.subject:
         return None
     jobs = current_jobs(session, pull)
-    urls = [f"{public_url.rstrip('/')}/jobs/{job.id}" if public_url else None for job in jobs]
+    urls = [_page(public_url, job) for job in jobs]
     url = urls[0] if jobs else None
     remarks = [f"> {pull.reply}"] if pull.reply else []
     head = f"`{pull.head[:10]}`"
@@ -57,8 +57,7 @@ def notice_for(session: Session, pull: Pull, link: LinkRequest, public_url: str 
     for job, job_url in zip(jobs, urls, strict=True):
         if job.state in OPEN:
             text = f"Comparing {head} with `{job.base!s:.10}`." + (f" [Progress](<{job_url}>)" if job_url else "")
-            title = "waiting for a device" if job.waiting_since else "measuring"
-            return plain("pending", title, text, quiet=True, url=job_url)
+            return plain("pending", _progress(job), text, quiet=True, url=job_url)
     if not jobs:
         if not pull.open:
             return plain("error", "closed before it was measured", f"{head} was not measured.", quiet=True)
@@ -76,7 +75,8 @@ def notice_for(session: Session, pull: Pull, link: LinkRequest, public_url: str 
         return None
 
     report = combined_report(session, jobs)
-    state, description = _status(pull, jobs[0], report, link.strict)
+    accepted_by = pull.accepted_by if is_acceptable(report, link.strict) else None
+    state, description = _status(jobs[0], report, link.strict, accepted_by, whole=jobs[0].id == pull.job_id)
     if pull.problem:
         remarks.append(f"Could not start the whole run: {code(pull.problem, 1000)}")
     if pull.accepted_by:
@@ -95,15 +95,49 @@ def notice_for(session: Session, pull: Pull, link: LinkRequest, public_url: str 
     return Notice(state, description, render_comment(report, url=url, remarks=remarks), url)
 
 
-def _status(pull: Pull, first: Job, report: Report, strict: bool) -> tuple[StatusState, str]:
+def queue_notice(session: Session, entry: QueueEntry, link: LinkRequest, public_url: str | None) -> Notice | None:
+    """It has no comment. None until the entry has a job."""
+    job = session.get(Job, entry.job_id) if entry.job_id else None
+    if job is None:
+        return Notice("error", f"nothing was measured: {entry.problem}", "") if entry.problem else None
+    if job.state in OPEN:
+        return Notice("pending", _progress(job), "", _page(public_url, job))
+    report = read_report(session, job)
+    pull = session.get(Pull, (entry.project_id, entry.number))
+    accepted_by = pull.accepted_by if pull and _covers(session, pull, report, link.strict) else None
+    return Notice(*_status(job, report, link.strict, accepted_by), "", _page(public_url, job))
+
+
+def _covers(session: Session, pull: Pull, report: Report, strict: bool) -> bool:
+    """Whether the report fails only in rows that were accepted on the pull request."""
+    if not (pull.accepted_by and (jobs := current_jobs(session, pull)) and is_acceptable(report, strict)):
+        return False
+
+    def held_against(report: Report) -> set[object]:
+        return {result_key(row) for row in report.results if row.verdict == "slower" or (strict and row.undecided)}
+
+    return held_against(report) <= held_against(combined_report(session, jobs))
+
+
+def _page(public_url: str | None, job: Job) -> str | None:
+    return f"{public_url.rstrip('/')}/jobs/{job.id}" if public_url else None
+
+
+def _progress(job: Job) -> str:
+    return "waiting for a device" if job.waiting_since else "measuring"
+
+
+def _status(
+    first: Job, report: Report, strict: bool, accepted_by: str | None, *, whole: bool = True
+) -> tuple[StatusState, str]:
     summary = headline(report) + ("; not everything was measured" if report.gaps and report.results else "")
     outcome = exit_code(report, strict)
-    if outcome == 1 and not (pull.accepted_by and is_acceptable(report, strict)):
+    if outcome == 1 and not accepted_by:
         return "failure", summary
-    if first.id != pull.job_id:
+    if not whole:
         return "pending", f"only a part was asked for: {summary}"
     if first.state != "done":
         return "error", f"the job {'failed' if first.state == 'failed' else 'was cancelled'}: {summary}"
     if outcome == 2 or (strict and report.gaps):
         return "error", summary
-    return "success", f"accepted by {pull.accepted_by}: {summary}" if pull.accepted_by else summary
+    return "success", f"accepted by {accepted_by}: {summary}" if accepted_by else summary

@@ -1,4 +1,4 @@
-"""Links to repositories, their pull requests, and the commands written on those."""
+"""Links to repositories, their pull requests and merge queues, and the commands written on pull requests."""
 
 from datetime import datetime
 from typing import Any
@@ -38,6 +38,7 @@ class Link(Base):
 
 class Pull(Base):
     __tablename__ = "pulls"
+    __table_args__ = (Index(None, "project_id", "head"),)
 
     project_id: Mapped[int] = child_of("links.project_id", primary_key=True)
     number: Mapped[int] = mapped_column(primary_key=True)
@@ -73,6 +74,7 @@ class Pull(Base):
     comment_id: Mapped[int | None]
     comment_digest: Mapped[str | None]
     status_digest: Mapped[str | None]
+    """Of the head's status, which pull requests with one head share."""
 
     @property
     def subject(self) -> str:
@@ -85,6 +87,21 @@ class Pull(Base):
     @property
     def job_ids(self) -> list[int]:
         return [*filter(None, [self.job_id]), *self.partial_job_ids]
+
+
+class QueueEntry(Base):
+    """A commit that a merge queue made. Kept only while it is in the queue."""
+
+    __tablename__ = "queue_entries"
+
+    project_id: Mapped[int] = child_of("links.project_id", primary_key=True)
+    head: Mapped[str] = mapped_column(primary_key=True)
+    number: Mapped[int]
+    """The pull request's."""
+    job_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id", ondelete="SET NULL"), index=True)
+    problem: Mapped[str | None]
+    """Why no job could be started."""
+    status_digest: Mapped[str | None]
 
 
 class CommandRow(Base):
