@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from kernwatch.cli.comment import ForgeOption
 from kernwatch.cli.connection import Connection, call, project_path
 from kernwatch.cli.errors import Yes, confirm
 from kernwatch.cli.groups import with_groups
@@ -23,8 +24,9 @@ _EXCHANGES = {
 @with_groups
 def link(
     project: str,
-    repository: Annotated[str, typer.Argument(help="OWNER/NAME.")],
+    repository: Annotated[str, typer.Argument(help="OWNER/NAME, with any subgroups on GitLab.")],
     *,
+    forge: ForgeOption = "github",
     selection: Selection,
     label: Labels = None,
     strict: Annotated[bool, typer.Option("--strict", help="Also fail on what is undecided or not measured.")] = False,
@@ -32,7 +34,7 @@ def link(
     connection: Connection,
 ) -> None:
     """Link a project to a repository's pull requests, or replace the link's settings."""
-    body = selection.scope(label) | {"repository": repository, "strict": strict, "drafts": drafts}
+    body = selection.scope(label) | {"forge": forge, "repository": repository, "strict": strict, "drafts": drafts}
     with connection.open() as client:
         call(client, "PUT", f"{project_path(project)}/link", json=body)
     typer.echo(f"Linked {project} to {repository}")

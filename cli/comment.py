@@ -5,9 +5,10 @@ import os
 import re
 import sys
 import time
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -16,14 +17,47 @@ from kernwatch.cli.errors import refuse
 if TYPE_CHECKING:
     from kernwatch.reports import Report
     from kernwatch.service.forges.contract import Forge
+    from kernwatch.service.forges.registry import ForgeKind
 
 MAX_REPORT_BYTES = 512 * 2**20
+
+ForgeOption = Annotated[Literal["github", "gitlab"], typer.Option(help="Where the repository is.")]
+
+
+@dataclass(frozen=True)
+class _Variables:
+    """What is read from the environment for a forge, and the words for when it is wrong."""
+
+    token: str
+    addresses: tuple[str, ...]
+    example: str
+    requests: str
+    rights: str
+
+
+_VARIABLES = {
+    "github": _Variables(
+        "GITHUB_TOKEN",
+        ("GITHUB_API_URL",),
+        "https://HOST/api/v3",
+        "pull requests",
+        "write access to pull requests. In Actions it is read-only on a fork's pull request: see the recipe for forks "
+        "in docs/action.md.",
+    ),
+    "gitlab": _Variables(
+        "GITLAB_TOKEN",
+        ("GITLAB_API_URL", "CI_API_V4_URL"),
+        "https://HOST/api/v4",
+        "merge requests (CI_JOB_TOKEN may not)",
+        "the scope `api` and at least the Reporter role: see docs/gitlab.md.",
+    ),
+}
 
 
 def comment(
     report: Annotated[Path, typer.Argument(metavar="REPORT.json", help="What --json printed; - for standard input.")],
-    repo: Annotated[str | None, typer.Option(metavar="OWNER/NAME", help="The repository on GitHub.")] = None,
-    pr: Annotated[int | None, typer.Option(metavar="N", min=1, help="The pull request's number.")] = None,
+    repo: Annotated[str | None, typer.Option(metavar="OWNER/NAME", help="With any subgroups on GitLab.")] = None,
+    pr: Annotated[int | None, typer.Option(metavar="N", min=1, help="The pull or merge request's number.")] = None,
     head: Annotated[
         str | None,
         typer.Option(metavar="SHA", help="Post only where this is still the head; without --pr, on any pull request."),
@@ -34,10 +68,12 @@ def comment(
         float, typer.Option(metavar="SECONDS", min=0, help="How long to wait out rate limits and outages.")
     ] = 300,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the comment instead of posting it.")] = False,
+    forge: ForgeOption = "github",
 ) -> None:
-    """Post or update a pull request's comment. Uses GITHUB_TOKEN and GITHUB_API_URL."""
+    """Post or update a pull request's comment. Uses GITHUB_TOKEN and GITHUB_API_URL, or the same for GITLAB."""
     from kernwatch.reports.markdown import render_comment
     from kernwatch.service.forges.contract import KEY_PATTERN, Forbidden, ForgeError, Missing, Unavailable, retry_delay
+    from kernwatch.service.forges.registry import FORGES
 
     if not re.fullmatch(KEY_PATTERN, key):
         refuse(f"--key {key!r} must be up to 100 letters, digits, dots, dashes and underscores.")
@@ -51,31 +87,30 @@ def comment(
         return
     if repo is None or not (pr or head):
         refuse("Say where to post, with --repo OWNER/NAME and --pr N.")
-    forge = _github(repo)
+    kind, variables = FORGES[forge], _VARIABLES[forge]
+    remote, sign = _connect(kind, variables, repo), kind.sign
     deadline = time.monotonic() + retry_for
     for failures in count(1):
         try:
-            numbers = _targets(forge, pr, head)
+            numbers = _targets(remote, pr, head)
             for number in numbers:
-                forge.put_comment(number, key, body)
-                typer.echo(f"The comment on {repo}#{number} is up to date.")
+                remote.put_comment(number, key, body)
+                typer.echo(f"The comment on {repo}{sign}{number} is up to date.")
         except Unavailable as error:
             if time.monotonic() + (delay := retry_delay(error, failures)) > deadline:
                 refuse(f"{error}. The next try would be in {delay:.0f} s: run this again later, or raise --retry-for.")
             typer.echo(f"{error}. Trying again in {delay:.0f} s.", err=True)
             time.sleep(delay)
         except Forbidden as error:
-            refuse(
-                f"{error}. GITHUB_TOKEN needs write access to pull requests. In Actions it is read-only on a fork's "
-                "pull request: see the recipe for forks in docs/action.md."
-            )
+            refuse(f"{error}. {variables.token} needs {variables.rights}")
         except Missing as error:
-            refuse(f"{error}. Check --repo and --pr, and that GITHUB_TOKEN can see the repository.")
+            refuse(f"{error}. Check --repo and --pr, and that {variables.token} can see the repository.")
         except ForgeError as error:
             refuse(str(error))
         else:
             if not numbers:
-                typer.echo(f"Not posted: {head} is not the head of {f'#{pr}' if pr else 'an open pull request'} now.")
+                which = f"{sign}{pr}" if pr else "an open pull request"
+                typer.echo(f"Not posted: {head} is not the head of {which} now.")
             return
 
 
@@ -86,26 +121,22 @@ def _targets(forge: "Forge", pr: int | None, head: str | None) -> list[int]:
     return [pull.number for pull in pulls if pull.head.startswith(head.lower())]
 
 
-def _github(repo: str) -> "Forge":
+def _connect(kind: "ForgeKind", variables: _Variables, repo: str) -> "Forge":
     from pydantic import HttpUrl, ValidationError
 
     from kernwatch.service.forges.contract import ForgeError
-    from kernwatch.service.forges.github.api import DEFAULT_URL, Api
-    from kernwatch.service.forges.github.credentials import Token
-    from kernwatch.service.forges.github.payloads import REPOSITORY_PATTERN
-    from kernwatch.service.forges.github.repository import GitHubRepository
 
-    if not re.fullmatch(REPOSITORY_PATTERN, repo):
-        refuse(f"--repo {repo!r} must look like OWNER/NAME.")
-    if not (token := os.environ.get("GITHUB_TOKEN")):
-        refuse("Set GITHUB_TOKEN to a token that may write to the repository's pull requests.")
+    if not re.fullmatch(kind.repository_pattern, repo):
+        refuse(f"--repo {repo!r} must look like {kind.repository_form}.")
+    if not (token := os.environ.get(variables.token)):
+        refuse(f"Set {variables.token} to a token that may write to the repository's {variables.requests}.")
+    variable = next(filter(os.environ.get, variables.addresses), None)
     try:
-        address = HttpUrl(os.environ.get("GITHUB_API_URL") or DEFAULT_URL)
-        return GitHubRepository(Token(Api(str(address)), token), repo)
+        return kind.with_token(str(HttpUrl(os.environ[variable])) if variable else None, token, repo)
     except ValidationError:
-        refuse("GITHUB_API_URL must be an http or https address, such as https://HOST/api/v3.")
+        refuse(f"{variable} must be an http or https address, such as {variables.example}.")
     except ForgeError as error:
-        refuse(f"GITHUB_TOKEN: {error}")
+        refuse(f"{variables.token}: {error}")
 
 
 def _read(path: Path) -> "Report":

@@ -1,4 +1,4 @@
-"""The webhook, and a project's link."""
+"""The webhooks, and a project's link."""
 
 from datetime import datetime
 from typing import Annotated
@@ -11,7 +11,9 @@ from sqlalchemy import delete
 from kernwatch.service.api.dependencies import AdminDep, AdminProject, ServiceDep
 from kernwatch.service.context import Service
 from kernwatch.service.errors import InvalidError, NotFoundError, UnauthorizedError
+from kernwatch.service.forges.contract import Deliveries, Event
 from kernwatch.service.forges.github import webhooks as github
+from kernwatch.service.forges.gitlab import webhooks as gitlab
 from kernwatch.service.pulls.events import deliver
 from kernwatch.service.pulls.links import LinkRequest, link_project, note_delivery
 from kernwatch.service.pulls.tables import Link
@@ -21,6 +23,8 @@ router = APIRouter(tags=["pull requests"])
 
 # Anyone can send a delivery that is refused, so a larger one is not read for its repository.
 MAX_REFUSED_BYTES = 2**18
+
+_READERS: dict[str, Deliveries] = {"github": github, "gitlab": gitlab}
 
 
 class LinkView(LinkRequest):
@@ -80,28 +84,42 @@ async def github_webhook(
     x_hub_signature_256: Annotated[str, Header()] = "",
 ) -> Delivered:
     """Takes a signature in place of a token."""
-    return await run_in_threadpool(_from_github, service, x_github_event, await request.body(), x_hub_signature_256)
+    body, secret = await request.body(), service.settings.github_webhook_secret
+    genuine = secret and await run_in_threadpool(github.is_signed, secret.get_secret_value(), body, x_hub_signature_256)
+    refusal = "The signature is wrong. The webhook's secret must be KERNWATCH_GITHUB_WEBHOOK_SECRET."
+    return await run_in_threadpool(_receive, service, "github", x_github_event, body, None if genuine else refusal)
 
 
-def _from_github(service: Service, kind: str, body: bytes, signature: str) -> Delivered:
+@router.post("/webhooks/gitlab", status_code=202)
+async def gitlab_webhook(
+    request: Request, service: ServiceDep, x_gitlab_event: Annotated[str, Header()] = ""
+) -> Delivered:
+    """Takes the webhook's secret token, or its signature, in place of a token."""
+    body, secret = await request.body(), service.settings.gitlab_webhook_secret
+    genuine = secret and await run_in_threadpool(gitlab.is_genuine, secret.get_secret_value(), body, request.headers)
+    refusal = "The token is wrong. The webhook's secret or signing token must be KERNWATCH_GITLAB_WEBHOOK_SECRET."
+    return await run_in_threadpool(_receive, service, "gitlab", x_gitlab_event, body, None if genuine else refusal)
+
+
+def _receive(service: Service, forge: str, kind: str, body: bytes, refusal: str | None) -> Delivered:
+    reader = _READERS[forge]
     try:
-        delivered = _take(service, kind, body, signature)
+        if refusal:
+            raise UnauthorizedError(refusal)
+        found = _read(reader, kind, body)
     except (InvalidError, UnauthorizedError) as error:
-        note_delivery(service, "github", github.repository_of(body[:MAX_REFUSED_BYTES]), str(error))
+        note_delivery(service, forge, reader.repository_of(body[:MAX_REFUSED_BYTES]), str(error))
         raise
-    note_delivery(service, "github", github.repository_of(body), None)
+    delivered = Delivered(projects=deliver(service, forge, *found) if found else [])
+    note_delivery(service, forge, reader.repository_of(body), None)
     return delivered
 
 
-def _take(service: Service, kind: str, body: bytes, signature: str) -> Delivered:
-    secret = service.settings.github_webhook_secret
-    if not (secret and github.is_signed(secret.get_secret_value(), body, signature)):
-        raise UnauthorizedError("The signature is wrong. The webhook's secret must be KERNWATCH_GITHUB_WEBHOOK_SECRET.")
+def _read(reader: Deliveries, kind: str, body: bytes) -> tuple[str, Event] | None:
     try:
-        found = github.read_delivery(kind, body)
+        return reader.read_delivery(kind, body)
     except ValidationError as error:
         first = error.errors()[0]
         raise InvalidError(
             f"Not a {kind} event: {'.'.join(map(str, first['loc'])) or 'body'}: {first['msg']}"
         ) from None
-    return Delivered(projects=deliver(service, "github", *found) if found else [])

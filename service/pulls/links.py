@@ -1,51 +1,58 @@
 """Linking a project to a repository on a forge, and reaching that."""
 
 import logging
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Annotated, Literal
+from typing import Annotated
 
-from pydantic import StringConstraints
+from pydantic import StringConstraints, ValidationInfo, field_validator
 from sqlalchemy import delete, select, update
 
 from kernwatch.reports.models import clip
 from kernwatch.service.calls.durable import RetryLaterError
 from kernwatch.service.context import Service
 from kernwatch.service.errors import InvalidError, RepositoryError, UnavailableError
-from kernwatch.service.forges.contract import Forge, ForgeError, Unavailable
-from kernwatch.service.forges.github import connection as github
-from kernwatch.service.forges.github.payloads import REPOSITORY_PATTERN
+from kernwatch.service.forges.contract import Forge, ForgeError, ForgeName, Unavailable
+from kernwatch.service.forges.registry import FORGES
 from kernwatch.service.jobs.requests import Scope
 from kernwatch.service.pulls.tables import Link
 from kernwatch.service.store.tables import Project, now
 
 logger = logging.getLogger(__name__)
 
-FORGES = {"github": github.connect}
-
 
 class LinkRequest(Scope):
-    forge: Literal["github"] = "github"
-    repository: Annotated[str, StringConstraints(to_lower=True, pattern=f"^{REPOSITORY_PATTERN}$")]
-    """`OWNER/NAME`."""
+    forge: ForgeName = "github"
+    repository: Annotated[str, StringConstraints(to_lower=True)]
+    """`OWNER/NAME`, with any subgroups on GitLab."""
     strict: bool = False
     """Also fail the status on undecided rows, and on anything that was not measured."""
     drafts: bool = False
     """Measure drafts without being asked."""
+
+    @field_validator("repository")
+    @classmethod
+    def _is_a_name_there(cls, repository: str, info: ValidationInfo) -> str:
+        kind = FORGES.get(info.data.get("forge", ""))
+        if kind and not re.fullmatch(kind.repository_pattern, repository):
+            raise ValueError(f"A repository on {kind.title} is named as {kind.repository_form}")
+        return repository
 
 
 def link_project(service: Service, project: Project, request: LinkRequest) -> Link:
     """Asks the forge first, so that a wrong name or token is refused here and not found missing from a comment."""
     service.mirror(project)
     try:
-        FORGES[request.forge](service.settings, request.repository).open_pulls()
+        FORGES[request.forge].connect(service.settings, request.repository).open_pulls()
     except Unavailable as error:
         raise UnavailableError(str(error)) from None
     except ForgeError as error:
         raise InvalidError(f"Cannot read the pull requests of {request.repository}. {error}") from None
     with service.database.write() as session:
         # Another repository's pull requests are other pull requests, whatever their numbers.
-        session.execute(delete(Link).where(Link.project_id == project.id, Link.repository != request.repository))
+        elsewhere = (Link.repository != request.repository) | (Link.forge != request.forge)
+        session.execute(delete(Link).where(Link.project_id == project.id, elsewhere))
         values = {"forge": request.forge, "repository": request.repository, "request": request.model_dump(mode="json")}
         return session.merge(Link(project_id=project.id, problem=None, problem_at=None, **values))
 
@@ -64,7 +71,7 @@ def note_delivery(service: Service, forge: str, repository: str | None, refusal:
 
 
 def forge_of(service: Service, link: Link) -> Forge:
-    return FORGES[link.forge](service.settings, link.repository)
+    return FORGES[link.forge].connect(service.settings, link.repository)
 
 
 @contextmanager

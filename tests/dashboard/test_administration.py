@@ -11,7 +11,8 @@ from tests.dashboard.test_access import sign_in
 from tests.service.history.lab import unpaired
 from tests.service.live import serve
 from tests.service.pulls.github import GitHub, signed
-from tests.service.pulls.lab import bot_settings
+from tests.service.pulls.gitlab import GitLab
+from tests.service.pulls.lab import bot_settings, forge_settings
 
 HISTORY = b"benchmark,commit,timestamp,value,unit\ncopy,c1,2024-01-01,1.5,ms\ncopy,c2,2024-01-02,2,ms\n"
 
@@ -23,8 +24,15 @@ def github():
 
 
 @pytest.fixture(scope="module")
-def running_service(github, tmp_path_factory):
-    with serve(bot_settings(tmp_path_factory.mktemp("service"), github, public_url=None), prepare=mount) as service:
+def gitlab():
+    with GitLab() as gitlab:
+        yield gitlab
+
+
+@pytest.fixture(scope="module")
+def running_service(github, gitlab, tmp_path_factory):
+    settings = bot_settings(tmp_path_factory.mktemp("service"), github, public_url=None, **forge_settings(gitlab))
+    with serve(settings, prepare=mount) as service:
         yield service
 
 
@@ -130,10 +138,10 @@ def test_the_bot_is_linked_and_its_last_delivery_shown(live, github, page, repos
     name = live.project(repository)
     github.repository("lab/kernels")
     open_as(page, live, f"/projects/{name}/settings/bot")
-    page.get_by_label("Repository on GitHub").fill("lab/absent")
+    page.get_by_label("Repository", exact=True).fill("lab/absent")
     press(page, "Link")
-    expect_refused(page, "Repository on GitHub", "lab/absent", "Cannot read the pull requests")
-    page.get_by_label("Repository on GitHub").fill("https://github.com/Lab/Kernels.git")
+    expect_refused(page, "Repository", "lab/absent", "Cannot read the pull requests")
+    page.get_by_label("Repository", exact=True).fill("https://github.com/Lab/Kernels.git")
     press(page, "Link")
     delivery = page.get_by_role("row", name="Last delivery")
     expect(delivery).to_contain_text("none yet")
@@ -148,6 +156,16 @@ def test_the_bot_is_linked_and_its_last_delivery_shown(live, github, page, repos
         with page.expect_navigation():
             press(page, "Unlink")
     assert live.api.get(f"/projects/{name}/link").status_code == 404
+
+
+def test_a_gitlab_project_in_a_subgroup_is_linked_by_a_pasted_address(live, gitlab, page, repository):
+    gitlab.repository("lab/team/kernels")
+    open_as(page, live, f"/projects/{live.project(repository)}/settings/bot")
+    page.get_by_label("Hosted on").select_option("GitLab")
+    page.get_by_label("Repository", exact=True).fill("https://git.invalid/Lab/Team/Kernels/-/merge_requests")
+    press(page, "Link")
+    expect(page.get_by_role("heading", name="Linked to lab/team/kernels on GitLab")).to_be_visible()
+    expect(page.get_by_text("/api/v1/webhooks/gitlab")).to_be_visible()
 
 
 def test_a_file_is_previewed_and_then_imported(live, page):
