@@ -129,6 +129,10 @@ runs:
         REPORT: ${{ inputs.report || steps.measure.outputs.report }}
         RUN: ${{ github.event.workflow_run.id || github.run_id }}
       run: |
+        if [ -z "$HEAD" ]; then
+          echo "::notice::A $GITHUB_EVENT_NAME event has no pull request to comment on. The report is in the job summary."
+          exit 0
+        fi
         "$RUNNER_TEMP/kernwatch/bin/kernwatch" comment "$REPORT" --repo "$GITHUB_REPOSITORY" --head "$HEAD" \
           --key "$KEY" --url "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$RUN"
 

@@ -72,6 +72,20 @@ def test_says_why_it_will_not_measure(step, event, cause):
     assert refused.returncode == 2 and cause in refused.stdout
 
 
+@pytest.mark.parametrize("event", ["merge_group", "push"])
+def test_an_event_without_a_pull_request_gets_no_comment_and_does_not_fail(step, github, event):
+    done = step("Comment", GITHUB_EVENT_NAME=event, REPORT="report.json", KEY="default", GITHUB_TOKEN=ACTIONS_TOKEN)
+    assert (done.returncode, github.requests) == (0, []) and "no pull request" in done.stdout
+
+
+def test_the_manuals_workflows_run_in_a_merge_queue_without_cancelling_its_entries():
+    blocks = re.findall(r"(?s)```yaml\n(.*?)```", (Path(__file__).parents[3] / "docs/action.md").read_text())
+    workflows = [yaml.load(block, yaml.BaseLoader) for block in blocks]
+    measuring = [each for each in workflows if "pull_request" in each.get("on", ())]
+    assert measuring and all("merge_group" in each["on"] for each in measuring)
+    assert all("github.ref" in each["concurrency"]["group"] for each in measuring if "concurrency" in each)
+
+
 def test_no_input_is_pasted_into_a_script_and_only_the_comment_gets_the_token():
     assert not any("${{" in step["run"] for step in STEPS.values())
     assert [name for name, step in STEPS.items() if re.search(r"\.token\b", str(step))] == ["Comment"]
