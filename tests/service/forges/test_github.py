@@ -1,8 +1,5 @@
-"""The client, against each of GitHub's rules."""
+"""The client, against the rules that are GitHub's alone."""
 
-import subprocess
-from base64 import b64encode
-from datetime import UTC, datetime
 from urllib.parse import urlencode
 
 import pytest
@@ -46,48 +43,17 @@ def test_finds_its_comment_by_marker_and_author_on_a_late_page(api, hosted, app_
     assert sum(comment["body"].startswith("A copy") for comment in hosted.comments.values()) == 230
 
 
-def test_leaves_other_keys_and_quotations_alone(forge, hosted):
-    hosted.say(1, "perf-bot", "> results\n> <!-- kernwatch:k -->")
-    forge.put_comment(1, "other", "theirs\n<!-- kernwatch:k -->\n")
-    forge.put_comment(1, "k", "ours")
-    assert len(hosted.bot_comments(1)) == 3
-
-
-@pytest.mark.parametrize("status", [502, None], ids=["bad gateway", "cut"])
-def test_a_post_whose_answer_was_lost_is_not_doubled(forge, github, hosted, status):
-    github.fail("POST", status, takes_effect=True)
-    with pytest.raises(Unavailable):
-        forge.put_comment(1, "k", "text")
-    assert [forge.put_comment(1, "k", "text")] == list(hosted.comments)
-
-
-def test_a_double_left_by_a_race_is_removed(forge, hosted):
-    for _ in range(2):
-        hosted.say(1, "perf-bot", "old\n<!-- kernwatch:k -->")
-    assert [forge.put_comment(1, "k", "new")] == list(hosted.comments)
-
-
-def test_a_deleted_comment_is_posted_again(forge, hosted):
-    first = forge.put_comment(1, "k", "text")
-    hosted.delete_comment(first)
-    assert [forge.put_comment(1, "k", "text", first)] == list(hosted.comments)
-
-
 def test_a_refusal_is_not_taken_for_a_passing_fault(forge):
     with pytest.raises(ForgeError, match=r"422.*too long") as caught:
         forge.put_comment(1, "k", "x" * 65_536)
     assert not isinstance(caught.value, Unavailable)
 
 
-@pytest.mark.parametrize("status", [403, 429])
-@pytest.mark.parametrize(("style", "wait"), [("retry-after", 500), ("reset", 500), ("unnamed", 60)])
-def test_sends_nothing_during_a_rate_limit(forge, github, status, style, wait):
-    github.limit(500, style, status)
-    for _ in range(2):
-        with pytest.raises(Unavailable) as caught:
-            forge.pull(1)
-        assert caught.value.wait == pytest.approx(wait, abs=20)
-    assert github.requests_while_limited == 0
+@pytest.mark.parametrize("style", ["retry-after", "reset", "unnamed"])
+def test_a_rate_limit_may_come_as_403(forge, github, style):
+    github.limit(500, style, 403)
+    with pytest.raises(Unavailable):
+        forge.pull(1)
 
 
 def test_waits_longer_each_time_a_limit_names_no_end(forge, api, github):
@@ -163,30 +129,9 @@ def test_an_app_says_where_it_is_not_installed(api, app_pem):
         GitHubRepository(App(api, APP_ID, app_pem), "lab/other").pull(1)
 
 
-def test_write_permission_is_asked_of_the_repository(forge):
-    people = ["owner", "maintainer", "reader", "stranger", "owner/permission?"]
-    assert [person for person in people if forge.can_write(person)] == ["owner", "maintainer"]
-
-
 def test_a_status_is_made_to_fit(forge, hosted):
     forge.set_status(HEAD, "k", "failure", "🔴 " + "slower " * 50, None)
     assert hosted.status(HEAD)["description"].startswith("slower")
-
-
-def test_listed_comments_leave_out_issues_and_edits(forge, hosted):
-    hosted.say(1, "maintainer", "kept")
-    hosted.say(5, "maintainer", "on an issue")
-    hosted.say(1, "maintainer", "edited")
-    hosted.comments[max(hosted.comments)]["updated_at"] = "2999-01-01T00:00:00Z"
-    assert [comment.body for comment in forge.comments_since(datetime(2020, 1, 1, tzinfo=UTC))] == ["kept"]
-
-
-def test_git_is_given_the_token_for_this_site_only(forge, github):
-    address = f"{github.site}/lab/kernels.git"
-    [setting] = ["=".join(item) for item in forge.git_config(address).items()]
-    header = subprocess.check_output(["git", "-c", setting, "config", "--get-urlmatch", "http.extraHeader", address])
-    assert header.split()[-1] == b64encode(f"x-access-token:{BOT_TOKEN}".encode())
-    assert forge.git_config(f"{github.site}0/lab/kernels.git") == forge.git_config("/srv/kernels") == {}
 
 
 def test_the_signature_matches_the_example_in_githubs_documentation():

@@ -5,7 +5,10 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from tests.reports.examples import HEAD
 from tests.service.live import database, live, serve  # noqa: F401
 from tests.service.pulls.github import GitHub
-from tests.service.pulls.lab import Lab, bot_settings
+from tests.service.pulls.gitlab import GitLab
+from tests.service.pulls.lab import Lab, bot_settings, forge_settings
+
+FORGES = {"github": GitHub, "gitlab": GitLab}
 
 
 @pytest.fixture(scope="session")
@@ -33,20 +36,35 @@ def hosted(github):
     return hosted
 
 
-@pytest.fixture(scope="module")
-def linked_github():
-    with GitHub() as github:
-        yield github
+@pytest.fixture(params=FORGES)
+def forge_name(request):
+    """A test that suits one forge only takes this from `only`."""
+    return request.param
+
+
+@pytest.fixture
+def stand_in(forge_name):
+    with FORGES[forge_name]() as forge:
+        forge.hosted = forge.repository("lab/kernels")
+        forge.hosted.change_pull(1, "opened", HEAD)
+        yield forge
 
 
 @pytest.fixture(scope="module")
-def running_service(database, linked_github, tmp_path_factory):  # noqa: F811
-    with serve(bot_settings(tmp_path_factory.mktemp("service"), linked_github, database)) as running:
+def linked_forges():
+    with GitHub() as github, GitLab() as gitlab:
+        yield {"github": github, "gitlab": gitlab}
+
+
+@pytest.fixture(scope="module")
+def running_service(database, linked_forges, tmp_path_factory):  # noqa: F811
+    github, gitlab = linked_forges.values()
+    with serve(bot_settings(tmp_path_factory.mktemp("service"), github, database, **forge_settings(gitlab))) as running:
         yield running
 
 
 @pytest.fixture
-def lab(live, linked_github, tmp_path):  # noqa: F811
-    lab = Lab(live, linked_github, tmp_path / "repository")
+def lab(live, linked_forges, forge_name, tmp_path):  # noqa: F811
+    lab = Lab(live, linked_forges[forge_name], tmp_path / "repository")
     yield lab
     live.api.delete(f"/projects/{lab.project}/link").raise_for_status()

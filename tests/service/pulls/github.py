@@ -3,21 +3,16 @@
 import hmac
 import json
 import re
-import threading
 import time
-from base64 import b64decode
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from itertools import count
-from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+from urllib.parse import unquote, urlencode
 
 import jwt
 
-PREFIX = "/api/v3"
+from tests.service.pulls.standin import BOT_TOKEN, SECRET, Grant, Refusal, StandIn  # noqa: F401
+
 APP_ID = "4242"
-SECRET = "a webhook secret"
-BOT_TOKEN, ACTIONS_TOKEN, FORK_TOKEN = "token-of-a-user", "token-of-actions", "token-of-actions-on-a-fork"
+ACTIONS_TOKEN, FORK_TOKEN = "token-of-actions", "token-of-actions-on-a-fork"
 ROLES = {"maintainer": "write", "owner": "admin", "perf-bot": "write", "reader": "read"}
 
 
@@ -36,119 +31,35 @@ def signed(kind, payload, secret=SECRET):
     return {"content": body, "headers": {"X-GitHub-Event": kind, "X-Hub-Signature-256": signature}}
 
 
-class Refusal(Exception):
-    def __init__(self, status, message, headers=None):
-        self.status, self.message, self.headers = status, message, headers or {}
+class GitHub(StandIn):
+    name, prefix, git_user = "github", "/api/v3", "x-access-token"
+    pull_ref = "refs/pull/{}/head"
+    signed = staticmethod(signed)
+    limit_headers = "x-ratelimit"
 
-
-@dataclass
-class Grant:
-    login: str
-    write: bool = True
-    expires: float = float("inf")
-
-
-@dataclass
-class Fault:
-    request: str
-    status: int | None
-    times: int
-    takes_effect: bool
-
-
-class GitHub:
     def __init__(self, app_public_key=None):
+        super().__init__()
         self.app_public_key = app_public_key
         self.token_lifetime = 3600
-        self.grants = {
-            BOT_TOKEN: Grant("perf-bot"),
-            ACTIONS_TOKEN: Grant("github-actions[bot]"),
-            FORK_TOKEN: Grant("github-actions[bot]", write=False),
-        }
-        self.repositories = {}
+        self.grants[ACTIONS_TOKEN] = Grant("github-actions[bot]")
+        self.grants[FORK_TOKEN] = Grant("github-actions[bot]", write=False)
         self.moved = {}
         """Old names of repositories, each with the status that it answers and its new name."""
-        self.requests = []
-        self.faults = []
-        self.requests_while_limited = 0
-        self._limit = None
-        self.ids = count(4_000_000_000)  # beyond 32 bits, as real ones are
-        self.lock = threading.RLock()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.github = self
-        self.site = f"http://127.0.0.1:{self._server.server_port}"
-        self.url = self.site + PREFIX
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
 
     def repository(self, name):
         return self.repositories.setdefault(name.lower(), Hosted(self, name))
 
-    def fail(self, request, status=502, times=1, takes_effect=False):
-        """Fails the next requests that match a pattern. With no status, the connection is cut."""
-        self.faults.append(Fault(request, status, times, takes_effect))
-
-    def limit(self, seconds, style="retry-after", status=403):
-        """Refuses everything for `seconds` from the next request, and counts those that come in the meantime."""
-        self._limit = {"seconds": seconds, "style": style, "status": status}
-
-    def answer(self, method, target, token, body):
-        path, query = urlsplit(target).path, dict(parse_qsl(urlsplit(target).query))
-        request = f"{method} {path.removeprefix(PREFIX)}"
-        self.requests.append(request)
-        self._enforce_limit()
-        fault = next((f for f in self.faults if f.times and re.search(f.request, request)), None)
-        if fault:
-            fault.times -= 1
-            if fault.takes_effect:
-                self._route(request, token, body, query)
-            raise Refusal(fault.status, "Server Error")
-        if not path.startswith(PREFIX):
-            raise Refusal(404, "Not Found")
+    def redirect(self, path, target):
         for old, (status, new) in self.moved.items():
             if f"/repos/{old}/" in path:
                 raise Refusal(status, "Moved Permanently", {"Location": self.site + target.replace(old, new)})
-        found = self._route(request, token, body, query)
-        if not isinstance(found, list):
-            return found, {}
+
+    def page(self, found, path, query):
         size, page = min(int(query.get("per_page", 30)), 100), int(query.get("page", 1))
         link = f'<{self.site}{path}?{urlencode(query | {"page": page + 1})}>; rel="next"'
         return found[(page - 1) * size : page * size], {"Link": link} if page * size < len(found) else {}
 
-    def git_file(self, name, file, authorization):
-        """Serves a private repository by git's plain-file protocol."""
-        login, _, token = b64decode(authorization.removeprefix("Basic ")).decode().partition(":")
-        if login != "x-access-token" or token not in self.grants:
-            return 401, b"", {"WWW-Authenticate": "Basic"}
-        repository = self.repositories[name.lower()].git
-        if file == "info/refs":
-            repository.git("update-server-info")
-        path = repository.path / ".git" / file
-        return (200, path.read_bytes(), {}) if path.is_file() else (404, b"", {})
-
-    def _enforce_limit(self):
-        if not (limit := self._limit):
-            return
-        if "until" not in limit:
-            limit["until"] = time.time() + limit["seconds"]
-        elif time.time() < limit["until"]:
-            self.requests_while_limited += 1
-        else:
-            return
-        headers = {
-            "retry-after": {"retry-after": str(limit["seconds"])},
-            "reset": {"x-ratelimit-remaining": "0", "x-ratelimit-reset": str(int(limit["until"]) + 1)},
-            "unnamed": {},
-        }[limit["style"]]
-        raise Refusal(limit["status"], "You have exceeded a secondary rate limit.", headers)
-
-    def _route(self, request, token, body, query):
+    def route(self, request, token, body, query):
         if re.fullmatch(r"GET /app|GET /repos/[^/]+/[^/]+/installation|POST /app/.*", request):
             return self._as_app(request, token)
         grant = self.grants.get(token)
@@ -188,7 +99,7 @@ class Hosted:
 
     def __init__(self, github, name):
         self.github, self.name = github, name
-        self.pulls, self.comments, self.statuses = {}, {}, {}
+        self.pulls, self.comments, self.statuses, self.queue = {}, {}, {}, {}
         self.written_at = {}
         self.git = None
         self._clock = 0
@@ -213,6 +124,20 @@ class Hosted:
         with self.github.lock:
             return self._comment_event("deleted", self.comments.pop(comment_id))
 
+    def push(self, branch, after):
+        return self.delivery("push", ref=f"refs/heads/{branch}", after=after, deleted=not after.strip("0"))
+
+    def enqueue(self, branch, head, base):
+        with self.github.lock:
+            self.queue[branch] = head
+        group = {"head_sha": head, "head_ref": f"refs/heads/{branch}", "base_sha": base}
+        return self.delivery("merge_group", action="checks_requested", merge_group=group)
+
+    def dequeue(self, head):
+        with self.github.lock:
+            self.queue = {branch: sha for branch, sha in self.queue.items() if sha != head}
+        return self.delivery("merge_group", action="destroyed", merge_group={"head_sha": head})
+
     def delivery(self, kind, **payload):
         return signed(kind, payload | {"repository": {"full_name": self.name}})
 
@@ -229,6 +154,9 @@ class Hosted:
             return [pull for pull in self.pulls.values() if pull["state"] == query.get("state", "open")]
         if request == "GET issues/comments":
             return [comment for comment in self.comments.values() if comment["updated_at"] >= query.get("since", "")]
+        if match := re.fullmatch(r"GET git/matching-refs/heads/(.*)", request):
+            branches = [branch for branch in self.queue if branch.startswith(match[1])]
+            return [{"ref": f"refs/heads/{branch}", "object": {"sha": self.queue[branch]}} for branch in branches]
         if match := re.fullmatch(r"GET collaborators/([^/]+)/permission", request):
             return {"permission": ROLES.get(unquote(match[1]), "none")}
         if match := re.fullmatch(r"POST statuses/(\w+)", request):
@@ -272,38 +200,3 @@ class Hosted:
     def _comment_event(self, action, comment):
         issue = {"number": comment["number"]} | ({"pull_request": {}} if comment["number"] in self.pulls else {})
         return self.delivery("issue_comment", action=action, issue=issue, comment=comment)
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        name, is_git, file = urlsplit(self.path).path.partition(".git/")
-        if is_git:
-            self._send(*self.server.github.git_file(name.lstrip("/"), file, self.headers.get("Authorization", "")))
-        else:
-            self._answer_api()
-
-    def _answer_api(self):
-        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
-        token = self.headers.get("Authorization", "").removeprefix("Bearer ")
-        github = self.server.github
-        with github.lock:
-            try:
-                answer, headers = github.answer(self.command, self.path, token, body)
-                status = 201 if self.command == "POST" else 200
-            except Refusal as refusal:
-                status, answer, headers = refusal.status, {"message": refusal.message}, refusal.headers
-            content = json.dumps(answer).encode()
-        if status is not None:
-            self._send(status, content, headers)
-
-    def _send(self, status, content, headers):
-        self.send_response(status)
-        for name, value in (headers | {"Content-Length": str(len(content))}).items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(content)
-
-    do_POST = do_PATCH = do_DELETE = do_GET
-
-    def log_message(self, *_):
-        pass

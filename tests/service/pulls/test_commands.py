@@ -74,7 +74,7 @@ def test_cancel_leaves_a_status_that_does_not_pass(lab):
     lab.say("/kernwatch cancel", "reader")
     assert lab.states() == ["queued"]
     lab.say("/kernwatch cancel")
-    assert (lab.states(), lab.status(head)) == (["cancelled"], "error")
+    assert (lab.states(), lab.status(head)) == (["cancelled"], lab.error)
     assert "Cancelled by maintainer" in lab.comment()
 
 

@@ -9,7 +9,9 @@ from typer.testing import CliRunner
 from kernwatch.cli.main import app
 from kernwatch.reports.markdown import render_comment
 from tests.reports.examples import HEAD, changed, compared
-from tests.service.pulls.github import ACTIONS_TOKEN, FORK_TOKEN
+from tests.service.pulls.github import ACTIONS_TOKEN, BOT_TOKEN, FORK_TOKEN
+from tests.service.pulls.gitlab import READ_TOKEN
+from tests.service.pulls.lab import only
 
 REPORT = compared(changed("µ-saxpy", 0.25))
 WHERE = ("--repo", "lab/kernels", "--pr", "1")
@@ -35,6 +37,22 @@ def test_posts_what_markdown_prints_then_edits_it(path, hosted):
     assert comment("-", *WHERE, input=compared(changed("gemm", -0.5)).model_dump_json()).exit_code == 0
     [second] = hosted.bot_comments(1)
     assert second["id"] == first["id"] and "gemm" in second["body"]
+
+
+def test_posts_on_either_forge_only_for_the_present_head(path, stand_in):
+    variables = {
+        f"{stand_in.name.upper()}_{name}": value for name, value in [("API_URL", stand_in.url), ("TOKEN", BOT_TOKEN)]
+    }
+    for head, count in [("c" * 40, 0), (HEAD, 1), (HEAD, 1)]:
+        result = comment(path, *WHERE, "--forge", stand_in.name, "--head", head, env=variables)
+        assert (result.exit_code, len(stand_in.hosted.bot_comments(1))) == (0, count)
+
+
+@only("gitlab")
+@pytest.mark.parametrize(("token", "cause"), [("", "CI_JOB_TOKEN"), (READ_TOKEN, "`api`"), ("old", "Unauthorized")])
+def test_says_why_it_could_not_post_on_gitlab(path, stand_in, token, cause):
+    result = comment(path, *WHERE, "--forge", "gitlab", env={"CI_API_V4_URL": stand_in.url, "GITLAB_TOKEN": token})
+    assert result.exit_code == 2 and cause in result.output
 
 
 def test_a_report_too_long_for_a_comment_is_still_posted(path, hosted):

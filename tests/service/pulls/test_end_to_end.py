@@ -1,10 +1,12 @@
-"""From webhook to comment: `kernwatch serve` as a GitHub App, its real worker, and a private git repository."""
+"""From webhook to comment: `kernwatch serve`, its real worker, and a private git repository."""
 
 import httpx
+from typer.testing import CliRunner
 
+from kernwatch.cli.main import app
 from tests.repositories import Repository, scale_benchmark
 from tests.service.pulls.github import APP_ID, SECRET
-from tests.service.pulls.lab import commit_to_pull
+from tests.service.pulls.lab import commit_to_pull, forge_settings, only
 from tests.workers.agent import processes
 from tests.workers.agent.processes import eventually
 
@@ -14,7 +16,7 @@ def test_from_webhook_to_comment_and_through_a_crash(github, app_pem, tmp_path):
     hosted.git = repository = Repository(tmp_path / "repository")
     base = repository.commit(scale_benchmark() | scale_benchmark("other"))
     (tmp_path / "app.pem").write_bytes(app_pem)
-    app = {"github_app_id": APP_ID, "github_app_key_file": tmp_path / "app.pem", "github_webhook_secret": SECRET}
+    as_app = {"github_app_id": APP_ID, "github_app_key_file": tmp_path / "app.pem", "github_webhook_secret": SECRET}
 
     def push(files):
         head = commit_to_pull(repository, files)
@@ -29,7 +31,7 @@ def test_from_webhook_to_comment_and_through_a_crash(github, app_pem, tmp_path):
         return hosted.status(head)["state"], comment["body"].splitlines()[0].partition(": ")[2]
 
     with processes.Lab(tmp_path) as lab:
-        service = lab.service(github_api_url=github.url, lease_s=30, **app)
+        service = lab.service(github_api_url=github.url, lease_s=30, **as_app)
         lab.start("worker", "--server", service.url, "--backend", "c", token=service.token())
         service.call("POST", "/projects", name="kernels", repository=f"{github.site}/lab/kernels.git")
         service.call("PUT", "/projects/kernels/link", repository="lab/kernels", options={"budget": 60})
@@ -47,3 +49,23 @@ def test_from_webhook_to_comment_and_through_a_crash(github, app_pem, tmp_path):
         service.start()
         eventually(lambda: "wrong" in hosted.bot_comments(1)[0]["body"])
         assert verdict(head) == ("failure", "1 wrong, 1 slower")
+
+
+@only("gitlab")
+def test_a_merge_request_of_a_private_project_gets_its_note(stand_in, tmp_path):
+    hosted = stand_in.repository("lab/team/kernels")
+    hosted.git = repository = Repository(tmp_path / "repository")
+    base = repository.commit(scale_benchmark())
+    head = commit_to_pull(repository, scale_benchmark(factor="3.0f"), ref=stand_in.pull_ref)
+    with processes.Lab(tmp_path) as lab:
+        service = lab.service(lease_s=30, **forge_settings(stand_in))
+        lab.start("worker", "--server", service.url, "--backend", "c", token=service.token())
+        service.call("POST", "/projects", name="kernels", repository=f"{stand_in.site}/{hosted.name}.git")
+        link = ["bot", "link", "kernels", hosted.name, "--forge", "gitlab", "--server", service.url]
+        linked = CliRunner().invoke(app, link, env={"KERNWATCH_TOKEN": service.token("admin")})
+        assert linked.exit_code == 0, linked.output
+        delivery = hosted.change_pull(1, "opened", head)
+        httpx.post(f"{service.url}/api/v1/webhooks/gitlab", **delivery, timeout=120).raise_for_status()
+        eventually(lambda: hosted.gate(1) == "failure")
+    [note] = hosted.bot_comments(1)
+    assert "1 wrong" in note["body"] and base[:10] in note["body"]

@@ -1,13 +1,13 @@
-"""Bad deliveries, and a GitHub that fails."""
+"""Bad deliveries, and a forge that fails."""
+
+import re
 
 import pytest
 from sqlalchemy import update
 
-from kernwatch.service.pulls.events import poll
 from kernwatch.service.pulls.tables import Pull
 from kernwatch.service.store.tables import now
 from tests.service.live import wait_for
-from tests.service.pulls.github import signed
 
 
 @pytest.fixture(scope="module")
@@ -18,33 +18,31 @@ def database():
 def poll_much_later(lab):
     with lab.live.service.database.write() as session:
         session.execute(update(Pull).values(checked_at=now(-86_400)))
-    poll(lab.live.service)
-    lab.live.settle()
+    lab.poll()
 
 
 def test_a_bad_signature_starts_nothing(lab):
     good = lab.hosted.change_pull(1, "opened", lab.commit())
-    for bad in (
-        signed("pull_request", good["content"], "another secret"),
-        good | {"content": good["content"] + b" "},
-        good | {"headers": {"X-GitHub-Event": "pull_request"}},
-    ):
+    [(header, kind), _] = good["headers"].items()
+    tampered = [good | {"content": good["content"] + b" "}] if lab.forge.name == "github" else []
+    for bad in (lab.forge.signed(kind, good["content"], "another"), good | {"headers": {header: kind}}, *tampered):
         assert lab.send(bad).status_code == 401
     lab.live.settle()
     assert lab.jobs() == []
 
 
 def test_with_no_secret_every_delivery_is_refused(lab, monkeypatch):
-    monkeypatch.setattr(lab.live.service.settings, "github_webhook_secret", None)
-    assert lab.send(signed("ping", {}, "")).status_code == 401
+    monkeypatch.setattr(lab.live.service.settings, f"{lab.forge.name}_webhook_secret", None)
+    assert lab.send(lab.forge.signed("ping", {}, "")).status_code == 401
 
 
 def test_other_deliveries_are_answered_and_ignored(lab):
-    elsewhere = lab.github.repository("lab/unlinked").change_pull(1, "opened", lab.base)
+    elsewhere = lab.forge.repository("lab/unlinked").change_pull(1, "opened", lab.base)
+    signed = lab.forge.signed
     for delivery in (signed("ping", {"zen": "x" * 2**21}), signed("star", {}), elsewhere):
         assert lab.send(delivery).json() == {"projects": []}
     malformed = lab.send(lab.hosted.change_pull(1, "opened", "--upload-pack=x"))
-    assert malformed.status_code == 422 and "head.sha" in malformed.text
+    assert malformed.status_code == 422 and re.search("head.sha|last_commit.id", malformed.text)
 
 
 @pytest.mark.parametrize("same_second", [False, True])
@@ -62,23 +60,23 @@ def test_a_commit_that_git_does_not_have_yet_is_waited_for(lab):
     head = lab.commit()
     hidden = lab.repository.path.rename(lab.repository.path.with_name("away"))
     lab.send(lab.hosted.change_pull(1, "opened", head))
-    wait_for(lambda: lab.status(head) == "error")
+    wait_for(lambda: lab.status(head) == lab.error)
     hidden.rename(lab.repository.path)
     wait_for(lambda: lab.status(head) == "pending")
 
 
 def test_a_rate_limit_delays_the_comment(lab):
     head = lab.push()
-    lab.github.limit(1)
+    lab.forge.limit(1)
     lab.live.worker().drain()
     wait_for(lambda: lab.comment() and lab.status(head) == "success")
-    assert lab.github.requests_while_limited == 0
+    assert lab.forge.requests_while_limited == 0
 
 
 def test_server_errors_neither_lose_nor_double_the_comment(lab):
     head = lab.push()
-    lab.github.fail("POST .*/comments", takes_effect=True)
-    lab.github.fail("POST .*/statuses", 500)
+    lab.forge.fail("POST .*/(comments|notes)", takes_effect=True)
+    lab.forge.fail("POST .*/statuses", 500)
     lab.live.worker().drain()
     wait_for(lambda: lab.status(head) == "success")
     assert "1 same" in lab.comment()
@@ -86,17 +84,17 @@ def test_server_errors_neither_lose_nor_double_the_comment(lab):
 
 def test_a_refused_comment_leaves_the_status_and_is_made_up_for(lab):
     head = lab.push()
-    lab.github.fail("POST .*/comments", 403, times=100)
+    lab.forge.fail("POST .*/(comments|notes)", 403, times=100)
     lab.measure()
     assert (lab.status(head), lab.comment()) == ("success", "")
     link = lab.live.api.get(f"/projects/{lab.project}/link").json()
     assert "403" in link["problem"] and link["problem_at"]
-    lab.github.faults.clear()
+    lab.forge.faults.clear()
     poll_much_later(lab)
     assert "1 same" in lab.comment()
 
 
-@pytest.mark.parametrize("delivered", [True, False])
+@pytest.mark.parametrize(("forge_name", "delivered"), [("github", True), ("github", False), ("gitlab", False)])
 def test_a_deleted_comment_is_posted_again(lab, delivered):
     lab.push()
     lab.measure()
@@ -117,8 +115,13 @@ def test_a_pull_request_that_vanished_is_cancelled(lab):
 
 
 def test_a_link_is_checked_and_is_for_admins_of_the_service(lab):
-    path, body = f"/projects/{lab.project}/link", {"repository": lab.hosted.name}
+    path, body = f"/projects/{lab.project}/link", {"forge": lab.forge.name, "repository": lab.hosted.name}
     assert lab.live.client(lab.live.token("admin", lab.project)).put(path, json=body).status_code == 403
-    for change, cause in [({"repository": "lab/absent"}, "404"), ({"options": {"treshold": 2}}, "treshold")]:
+    for change, cause in [
+        ({"repository": "lab/absent"}, "404"),
+        ({"repository": "lab/.."}, "/NAME"),
+        ({"forge": "other"}, "gitlab"),
+        ({"options": {"treshold": 2}}, "treshold"),
+    ]:
         answer = lab.live.api.put(path, json=body | change)
         assert answer.status_code == 422 and cause in answer.text

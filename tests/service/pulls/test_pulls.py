@@ -1,11 +1,17 @@
-"""From a delivery to a job, a comment and a status, on both databases."""
+"""From a delivery to a job, a comment and a status, with one forge on each database."""
 
 from concurrent.futures import ThreadPoolExecutor
 
-from kernwatch.service.pulls.events import poll
+import pytest
+
 from kernwatch.service.pulls.publishing import job_ended
 from kernwatch.service.pulls.tables import latest_job
 from tests.service.pulls.lab import PUBLIC_URL, slower
+
+
+@pytest.fixture
+def forge_name(database):
+    return {"sqlite": "gitlab", "postgresql": "github"}[database]
 
 
 def test_one_comment_follows_the_pull_request(lab):
@@ -54,15 +60,14 @@ def test_repeated_deliveries_start_one_job(lab):
 def test_closing_cancels_and_reopening_starts_again(lab):
     head = lab.push()
     lab.deliver(lab.hosted.change_pull(1, "closed", state="closed"))
-    assert (lab.states(), lab.status(head), lab.comment()) == (["cancelled"], "error", "")
+    assert (lab.states(), lab.status(head), lab.comment()) == (["cancelled"], lab.error, "")
     lab.deliver(lab.hosted.change_pull(1, "reopened", state="open"))
     assert (lab.states(), lab.status(head)) == (["cancelled", "queued"], "pending")
 
 
 def test_the_poll_alone_sees_openings_commands_and_closings(lab):
     def polled():
-        poll(lab.live.service)
-        lab.live.settle()
+        lab.poll()
         return lab.states()
 
     for number in range(2, 120):

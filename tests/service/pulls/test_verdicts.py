@@ -3,7 +3,7 @@
 import pytest
 
 from kernwatch.reports.models import Gap
-from tests.service.pulls.lab import slower
+from tests.service.pulls.lab import only, slower
 from tests.service.simulated import GPU, one_result, result
 
 
@@ -18,8 +18,7 @@ def test_the_base_is_the_merge_base_and_never_an_earlier_push_or_a_stale_one(lab
     lab.push()
     head = lab.push()
     merge = lab.repository.git("commit-tree", "-m", "Merge main", "-p", head, "-p", moved, f"{head}^{{tree}}")
-    lab.repository.git("update-ref", "refs/pull/1/head", merge)
-    lab.deliver(lab.hosted.change_pull(1, "synchronize", merge))
+    lab.open(merge)
     assert [job["base"] for job in lab.jobs()] == [lab.base, lab.base, moved]
 
 
@@ -50,6 +49,7 @@ def test_both_commits_go_to_one_device_in_one_task(lab):
     ],
     ids=["wrong", "broken benchmark", "nothing", "unsupported", "undecided", "strict undecided", "strict gap"],
 )
+@only("github")  # where a failure is told from an error
 def test_the_status(lab, measure, strict, state):
     lab.link(strict=strict)
     head = lab.push()
@@ -66,15 +66,14 @@ def test_an_offline_device_is_named(lab):
 
 def test_a_commit_that_cannot_be_compared_does_not_pass(lab):
     unrelated = lab.repository.git("commit-tree", "-m", "Unrelated", "main^{tree}")
-    lab.repository.git("update-ref", "refs/pull/1/head", unrelated)
-    lab.deliver(lab.hosted.change_pull(1, "opened", unrelated))
-    assert lab.status(unrelated) == "error" and "shares no history" in lab.comment()
+    lab.open(unrelated)
+    assert lab.status(unrelated) == lab.error and "shares no history" in lab.comment()
 
 
 def test_deleting_every_benchmark_does_not_pass(lab):
     head = lab.push({"scale/bench.py": None})
     lab.measure(lambda task: [result(task, status=None, verdict="removed")])
-    assert lab.status(head) == "error" and "Removed" in lab.comment()
+    assert lab.status(head) == lab.error and "Removed" in lab.comment()
 
 
 def test_a_draft_waits_until_it_is_ready(lab):
@@ -87,6 +86,6 @@ def test_a_draft_waits_until_it_is_ready(lab):
 
 def test_a_push_to_the_default_branch_feeds_the_history(lab):
     pushed = lab.repository.commit({"other.txt": "merged"})
-    lab.deliver(lab.hosted.delivery("push", ref="refs/heads/main", before=lab.base, after=pushed))
+    lab.deliver(lab.hosted.push("main", pushed))
     [job] = lab.live.api.get(f"/projects/{lab.project}/jobs").json()["items"]
     assert (job["purpose"], job["head"], job["base"]) == ("history", pushed, lab.base)
