@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import sys
+import time
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -57,7 +58,12 @@ class _Fork:
 
 
 def _threads() -> int:
-    return len(os.listdir("/proc/self/task"))  # noqa: PTH208
+    """Without that of the allocator which pandas loads through Arrow, and which sees to forks itself."""
+    names = []
+    for thread in Path("/proc/self/task").iterdir():
+        with suppress(OSError):
+            names.append((thread / "comm").read_bytes())
+    return sum(not name.startswith(b"jemalloc") for name in names)
 
 
 def _has_threads_that_a_fork_would_lose() -> bool:
@@ -66,6 +72,8 @@ def _has_threads_that_a_fork_would_lose() -> bool:
         if not (pid := os.fork()):
             os._exit(0)
         os.waitpid(pid, 0)
+    if _threads() > 1:
+        time.sleep(0.1)  # one that has ended is listed for a moment longer
     return _threads() > 1
 
 

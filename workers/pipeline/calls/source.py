@@ -49,7 +49,9 @@ class CallSource(BlockSource[CallCandidate]):
         self._ready: list[list[Caller]] = []
         self._setup_s: dict[Calls, float] = {}
         # Opening a GPU takes most of a second, and disturbs it, so several pairs do that at once between the timings.
-        room = int(0.4 / max(0.01, *(one.gpu_share for one in candidates)))
+        # One that waits holds at most what it has rehearsed, and the pair at work holds the largest problem.
+        rehearsed = max((one.gpu_share for one in candidates if not _is_large((one,))), default=0)
+        room = 1 + int((0.4 - max(one.gpu_share for one in candidates)) / max(0.02, rehearsed))
         cores = len(os.sched_getaffinity(0)) // 4
         forked = self.device.kind == "gpu" and not self._new_parents
         self._ahead = max(1, min(_MOST_PAIRS_AHEAD, room, cores)) if forked else 1
