@@ -88,6 +88,8 @@ class Start(Record):
     host_cache_bytes: int
     rehearse: list[Subject] = []
     """Called once now, so that what a first call loads is loaded while other callers start too."""
+    foresee: list[Subject] = []
+    """Too large for that. Only their kernel functions run, and the GPU is opened."""
 
 
 class Meet(Record):
@@ -153,7 +155,7 @@ class Verified(Record):
     remembers: Annotated[float, Limits(gt=0, le=1e15)] | None
     """How many times quicker it is on inputs that it has seen."""
     gpu_share: Annotated[float, Limits(ge=0, le=1)]
-    """Of the GPU's memory, in use at the end."""
+    """The most of the GPU's memory that was seen in use."""
 
 
 class Turn(Record):

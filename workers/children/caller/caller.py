@@ -52,6 +52,7 @@ class Caller:
         self._pulse = pulse
         self._root = Path()
         self._clock: Clock | None = None
+        self._fullest = 0.0
         self._seal = Seal()
 
     def start(self, request: m.Start) -> m.Done:
@@ -63,7 +64,9 @@ class Caller:
         self._project = Project(self._root, folder, request.path, request.working_tree, Path(request.own, "bytecode"))
         bench = load_benchmark(folder / "bench.py", self._root)
         assert isinstance(bench, Benchmark)
-        self._problems = Problems(bench, Path(request.own, "problems"))
+        self._problems = Problems(bench, Path(request.own, "problems"), self._release)
+        for subject in request.foresee:
+            self._open(subject)
         for subject in request.rehearse:
             self.arrange(m.Arrange(subject=subject))
             self.conclude(m.Conclude())
@@ -87,23 +90,19 @@ class Caller:
         return m.Objection(message=message and clip(message))
 
     def arrange(self, request: m.Arrange) -> m.Arranged:
-        start = self._request
+        call, clock = self._open(request.subject)
+        self._fullest = 0
         with self._classifying():
-            if not (call := self._call(request.subject.case, request.subject.variant)):
-                raise ValueError("the kernel function gave a Call at first, and now gives None")
-            if self._clock is None:  # only now, so that CUPTI is the one that the call's library has loaded
-                self._clock = (GpuClock if start.gpu else Clock)(start.cache == "cold", start.host_cache_bytes)
             problems = self._problems.of_case(request.subject.case)
-            self._trial = Trial(call, problems, self._clock, self._pulse, start.harmless_feedback)
+            self._trial = Trial(call, problems, clock, self._pulse, self._request.harmless_feedback)
             return self._trial.warm_up()
 
     def verify(self, request: m.Verify) -> m.Verified:
-        assert self._clock is not None
         with self._classifying():
             self._trial.verify(Path(request.keep) if request.keep else None)
-            verified = m.Verified(remembers=self._trial.speed_up_on_seen_inputs(), gpu_share=self._clock.gpu_share)
+            remembers = self._trial.speed_up_on_seen_inputs()
         self._let_go()
-        return verified
+        return m.Verified(remembers=remembers, gpu_share=self._fullest)
 
     def turn(self, request: m.Turn) -> m.Turned:
         with self._classifying():
@@ -143,6 +142,15 @@ class Caller:
             raise TypeError(f"a kernel function for python returns a Call, or None; not {given!r}")
         return given
 
+    def _open(self, subject: m.Subject) -> tuple[Call, Clock]:
+        start = self._request
+        with self._classifying():
+            if not (call := self._call(subject.case, subject.variant)):
+                raise ValueError("the kernel function gave a Call at first, and now gives None")
+            if self._clock is None:  # only now, so that CUPTI is the one that the call's library has loaded
+                self._clock = (GpuClock if start.gpu else Clock)(start.cache == "cold", start.host_cache_bytes)
+            return call, self._clock
+
     def _meeting(self, subject: m.Subject) -> m.Meeting:
         self._pulse.beat(0)
         try:
@@ -164,6 +172,11 @@ class Caller:
         self._seal.require_unbroken()
         del self._trial
         gc.collect()
+        self._release()
+
+    def _release(self) -> None:
+        """The libraries keep what they have freed until now, so this is the most that they needed."""
+        self._fullest = max(self._fullest, self._clock.gpu_share if self._clock else 0)
         for library in libraries.imported():
             library.release()
 

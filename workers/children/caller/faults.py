@@ -4,6 +4,7 @@ import re
 import sys
 import traceback
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 
@@ -57,7 +58,10 @@ class Seal:
     def __init__(self) -> None:
         modules = [module for name, module in sys.modules.items() if name.startswith("kernwatch.workers.")]
         classes = [one for module in modules for one in vars(module).values() if isinstance(one, type)]
-        owners = [*modules, *(one for one in classes if one.__module__.startswith("kernwatch."))]
+        owners: list[ModuleType | type] = [
+            *modules,
+            *(one for one in classes if one.__module__.startswith("kernwatch.")),
+        ]
         self._parts = [(one, name, part) for one in owners for name, part in vars(one).items() if callable(part)]
         self._parts += [(np, name, getattr(np, name)) for name in ("isclose", "allclose", "array_equal")]
 

@@ -31,7 +31,8 @@ class _Slot:
 
     def __init__(self, library: NumPy, like: Native, form: Form, gpu: bool) -> None:
         self.library, self.key = library, (tuple(like.shape), library.dtype(like))
-        self.value, self._guards = None, ()
+        self.value: Native = None
+        self._guards: tuple[Native, ...] = ()
         if library.mutable:
             strides = _strides(tuple(like.shape), form.strides)
             span = (1 + sum((size - 1) * step for size, step in zip(like.shape, strides, strict=True))) * like.itemsize

@@ -92,8 +92,8 @@ def _plainly_right(outputs: dict[str, Native], draw: Draw, problems: CaseProblem
         actual, wanted = np.asarray(libraries.to_host(outputs[name])), libraries.to_host(expected)
         if np.ma.isMaskedArray(wanted):
             actual, wanted = actual[~np.ma.getmaskarray(wanted)], np.ma.compressed(wanted)
-        parts = _parts(actual, wanted, _HOST_PART)
-        if actual.dtype != wanted.dtype or not all(_close(NUMPY, *pair, draw.limits.get(name)) for _, *pair in parts):
+        parts, limits = _parts(actual, wanted, _HOST_PART), draw.limits.get(name)
+        if actual.dtype != wanted.dtype or not all(_close(NUMPY, one, other, limits) for _, one, other in parts):
             return False
     return True
 

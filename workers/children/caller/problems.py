@@ -8,6 +8,7 @@ import copy
 import hashlib
 import json
 import operator
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +19,7 @@ import numpy as np
 from kernwatch.kernels import Benchmark, Parameters
 from kernwatch.kernels._kernel import Array
 from kernwatch.reports.terms import clip, label
-from kernwatch.workers.children.planner import libraries, power
+from kernwatch.workers.children.planner import power
 from kernwatch.workers.children.planner.libraries import Native, marked, narrow_type
 from kernwatch.workers.children.planner.on_host import Form, OnHost, forms_of, native_expected, native_inputs, restored
 from kernwatch.workers.children.planner.problem import (
@@ -70,8 +71,8 @@ def _load(listing: list[tuple[str, str | None, bool]], stem: Path) -> dict[str, 
 
 
 class CaseProblems:
-    def __init__(self, bench: Benchmark, case: Values, folder: Path) -> None:
-        self.bench, self.case, self._folder = bench, Parameters(case), folder
+    def __init__(self, bench: Benchmark, case: Values, folder: Path, release: Callable[[], None]) -> None:
+        self.bench, self.case, self._folder, self._release_unused = bench, Parameters(case), folder, release
         self.on_host = OnHost(bench)
 
     @cached_property
@@ -153,19 +154,18 @@ class CaseProblems:
     def _release(self) -> None:
         """With the reference's memory goes its answer, which a call could otherwise be given as an empty array."""
         self.on_host.let_go()
-        for library in libraries.imported():
-            library.release()
+        self._release_unused()
 
 
 class Problems:
-    """Of all cases. Only the latest is held in memory."""
+    """Of all cases. Only the latest is held in memory. release: gives the libraries' unused memory back to the GPU."""
 
-    def __init__(self, bench: Benchmark, folder: Path) -> None:
-        self.bench, self._folder = copy.copy(bench), folder
+    def __init__(self, bench: Benchmark, folder: Path, release: Callable[[], None]) -> None:
+        self.bench, self._folder, self._release = copy.copy(bench), folder, release
         self._latest: dict[str, CaseProblems] = {}
 
     def of_case(self, case: Values) -> CaseProblems:
         name = hashlib.sha256(label(dict(sorted(case.items()))).encode()).hexdigest()[:32]
         if name not in self._latest:
-            self._latest = {name: CaseProblems(self.bench, case, self._folder / name)}
+            self._latest = {name: CaseProblems(self.bench, case, self._folder / name, self._release)}
         return self._latest[name]

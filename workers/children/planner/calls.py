@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from kernwatch.kernels import Benchmark
-from kernwatch.workers.children.planner.suites import describe_build
+from kernwatch.workers.children.planner.launches import describe_build
 from kernwatch.workers.wire.plans import PlannedCalls
 
 _EITHER: tuple[Literal["cpu", "cuda"], ...] = ("cpu", "cuda")
@@ -25,5 +25,5 @@ def _devices(source: bytes) -> list[Literal["cpu", "cuda"]]:
 def plan_calls(bench: Benchmark, root: Path, file: Path) -> PlannedCalls | None:
     if "python" not in bench._kernels:
         return None
-    build = bench._build and describe_build(bench._build, root, file.parent)
+    build = describe_build(bench._build, root, file.parent) if bench._build else None
     return PlannedCalls(devices=_devices(file.read_bytes()), build=build)

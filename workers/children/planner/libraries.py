@@ -22,7 +22,7 @@ def marked(array: Array, name: str) -> Array:
 
 
 def narrow_type(dtype: np.dtype[Any]) -> str | None:
-    return (dtype.metadata or {}).get("narrow")
+    return dtype.metadata.get("narrow") if dtype.metadata else None
 
 
 class NumPy:

@@ -31,11 +31,13 @@ _numbers = itertools.count()
 class Caller:
     """Frozen between its requests."""
 
-    def __init__(self, parent: Child, side: Side, rehearse: Sequence[m.Subject] = ()) -> None:
+    def __init__(
+        self, parent: Child, side: Side, rehearse: Sequence[m.Subject] = (), foresee: Sequence[m.Subject] = ()
+    ) -> None:
         """It starts while others do. Its first answer is `Done`."""
         self._parent, self._number, self._ended = parent, next(_numbers), False
         self.side = side
-        self.tell(side.start(list(rehearse)))
+        self.tell(side.start(list(rehearse), list(foresee)))
 
     @property
     def alive(self) -> bool:

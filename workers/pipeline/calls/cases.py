@@ -9,12 +9,14 @@ from pathlib import Path
 from kernwatch.reports.models import Device, Gap, clip, label
 from kernwatch.workers.pipeline import matching
 from kernwatch.workers.pipeline.calls.callers import Parents
+from kernwatch.workers.pipeline.calls.explaining import explain_calls
 from kernwatch.workers.pipeline.calls.remarks import remarks
 from kernwatch.workers.pipeline.calls.side import CallCandidate, Side
 from kernwatch.workers.pipeline.calls.source import Calls, CallSource
 from kernwatch.workers.pipeline.calls.verifier import StrayModule, Verifier
 from kernwatch.workers.pipeline.planning import BenchmarkError
 from kernwatch.workers.pipeline.timing import Sampler, Timing
+from kernwatch.workers.pipeline.why import Explainer
 from kernwatch.workers.pipeline.work import Finding, Progress, Work, relate_to_baseline
 from kernwatch.workers.wire import calls as m
 from kernwatch.workers.wire.plans import Plan, PlannedCase, PlannedVariant
@@ -67,14 +69,13 @@ class _Run:
         self._elsewhere: set[str] = set()
 
     def events(self) -> Iterator[Finding | Gap | Progress]:
-        work, verifiers = self._work, self._verifiers.values()
+        work, verifiers, explainer = self._work, self._verifiers.values(), Explainer(self._work)
         yield Progress(f"{work.benchmark} on python: building and importing", 0, len(work.cases))
-        with work.locks.working():
-            for verifier in verifiers:
-                verifier.build()
+        with work.locks.working():  # others may use the GPU while libraries are imported
+            for step in Verifier.build, Verifier.start, Verifier.wait_for_the_start:
+                for verifier in verifiers:
+                    step(verifier)
         with work.locks.verifying(work.device.hardware):
-            for verifier in verifiers:
-                verifier.start()
             self._meet()
         yield from self._gaps_for_other_devices()
         findings: list[Finding] = []
@@ -93,6 +94,7 @@ class _Run:
         for finding in filter(self._is_new, findings):
             finding.base, finding.verdict = None, "added"
         yield from self._time(findings)
+        explain_calls(findings, self._parents, work, explainer)
         for finding in findings:
             finding.notes += remarks(finding, work.device)
             yield finding
@@ -136,7 +138,7 @@ class _Run:
             yield self._work.gap(reason, error=True)
 
     def _candidate(self, planner: object, case: PlannedCase, variant: PlannedVariant | None) -> CallCandidate | None:
-        return variant and self._candidates.get((planner, label(case.values), label(variant.values)))
+        return self._candidates.get((planner, label(case.values), label(variant.values))) if variant else None
 
     def _existing(
         self, case: PlannedCase, matches: list[matching.Match]
@@ -187,8 +189,10 @@ class _Run:
     def _time(self, findings: list[Finding]) -> Iterator[Progress]:
         work = self._work
         timings: dict[Calls, Timing] = {}
+        with work.locks.working():
+            if any(map(_sides, findings)):
+                self._pool_caches()
         with work.locks.timing(work.device.hardware):
-            self._pool_caches()
             yield from self._sample([sides for one in findings if len(sides := _sides(one)) == 2], timings)
             paired = {candidate for sides in timings if all(one.ok for one in sides) for candidate in sides}
             alone = [sides[-1:] for one in findings if (sides := _sides(one)) and sides[-1] not in paired]

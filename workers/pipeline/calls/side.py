@@ -42,7 +42,7 @@ class Side:
             command = m.RunCommand(argv=build.argv, folder=str(root / build.folder), timeout=build.timeout)
             run_command(command, self._work.workspace, [root], replace(own, variables=(search, *own.variables)))
 
-    def start(self, rehearse: list[m.Subject]) -> m.Start:
+    def start(self, rehearse: list[m.Subject], foresee: list[m.Subject]) -> m.Start:
         request, method = self.planner.request, self._work.method
         return m.Start(
             root=request.root,
@@ -56,6 +56,7 @@ class Side:
             harmless_feedback=method.harmless_feedback,
             host_cache_bytes=last_level_cache_bytes(),
             rehearse=rehearse,
+            foresee=foresee,
         )
 
 
@@ -77,7 +78,7 @@ class CallCandidate(Candidate):
     @property
     def answers(self) -> tuple[str, str] | None:
         """Fingerprints of what it is given, and of what it must give."""
-        return self.problem and (self.problem.inputs, self.problem.expected)
+        return (self.problem.inputs, self.problem.expected) if self.problem else None
 
     @property
     def cost(self) -> BuildCost | None:

@@ -28,7 +28,8 @@ _LEAD_IN_NS = 3_000_000  # a longer call hardly notices that it finds the caches
 _MOST_SAMPLES = 2000
 _GPU_TICK_NS = 32
 _FIRST_UNSEEN_SEED = 1000
-_LARGE_BYTES = 256 << 20  # of a problem that the sides make one after the other, and that is not rehearsed
+_LARGE_BYTES = 256 << 20  # of a problem that is not rehearsed
+_ONE_SIDES_SHARE = 0.4  # of a GPU's memory; the sides make a problem that needs more one after the other
 _MOST_PAIRS_AHEAD = 4
 
 
@@ -51,7 +52,7 @@ class CallSource(BlockSource[CallCandidate]):
         # Opening a GPU takes most of a second, and disturbs it, so several pairs do that at once between the timings.
         # One that waits holds at most what it has rehearsed, and the pair at work holds the largest problem.
         rehearsed = max((one.gpu_share for one in candidates if not _is_large((one,))), default=0)
-        room = 1 + int((0.4 - max(one.gpu_share for one in candidates)) / max(0.02, rehearsed))
+        room = 1 + int((_ONE_SIDES_SHARE - max(one.gpu_share for one in candidates)) / max(0.02, rehearsed))
         cores = len(os.sched_getaffinity(0)) // 4
         forked = self.device.kind == "gpu" and not self._new_parents
         self._ahead = max(1, min(_MOST_PAIRS_AHEAD, room, cores)) if forked else 1
@@ -92,9 +93,8 @@ class CallSource(BlockSource[CallCandidate]):
     def _pair(self, sides: Calls, others: Sequence[Calls]) -> list[Caller]:
         self._ready = [pair for pair in self._ready if all(caller.alive for caller in pair)]
         if len(sides) == 2 and self._ahead > 1 and not self._ready:
-            small = [other for other in others if not _is_large(other)]
             try:
-                self._start(self._ready, self._ahead, sides, small)
+                self._start(self._ready, self._ahead, sides, others)
             except ChildFailed:  # it will fail again in its own turn, where it is clear whose failure it is
                 self._ahead = 1
                 self.close()
@@ -108,14 +108,16 @@ class CallSource(BlockSource[CallCandidate]):
             raise
         return pairs[0]
 
-    def _start(self, pairs: list[list[Caller]], count: int, sides: Calls, rehearsed: Sequence[Calls]) -> None:
+    def _start(self, pairs: list[list[Caller]], count: int, sides: Calls, coming: Sequence[Calls]) -> None:
         order = range(len(sides))
         for _ in range(count):
             pairs.append(pair := [])
             shuffled = random.sample(order, len(order))
             for index in shuffled:
-                side, subjects = sides[index].side, [other[index].subject for other in rehearsed]
-                pair.append(_on_side(index, lambda: Caller(self._parents.of(side), side, subjects)))  # noqa: B023
+                side = sides[index].side
+                small = [other[index].subject for other in coming if not _is_large(other)]
+                large = [other[index].subject for other in coming if _is_large(other)][:1]
+                pair.append(_on_side(index, lambda: Caller(self._parents.of(side), side, small, large)))  # noqa: B023
             pair[:] = [pair[shuffled.index(index)] for index in order]
         for pair in pairs:
             for index, caller in enumerate(pair):
@@ -125,14 +127,15 @@ class CallSource(BlockSource[CallCandidate]):
         start = time.perf_counter()
         arranged = self._ask_both(pair, sides, [m.Arrange(subject=one.subject) for one in sides], m.Arranged)
         sampling = time.perf_counter()
-        turns = self._interleave(pair, sides, arranged, max(least_s, self._setup_s.get(sides, 0) / 2))
+        on_host = self.device.kind == "cpu" or any(one.whole_call for one in sides)
+        share = 0.5 if on_host else 0.2  # a GPU's own times scatter little within one process
+        turns = self._interleave(pair, sides, arranged, max(least_s, share * self._setup_s.get(sides, 0)))
         sampling = time.perf_counter() - sampling
         concluded = self._ask_both(pair, sides, [m.Conclude()] * len(sides), m.Concluded)
         self._setup_s[sides] = min(self._setup_s.get(sides, math.inf), time.perf_counter() - start - sampling)
 
         calls = [[sample for turn in side for sample in turn.call_ns] for side in turns]
         devices = [[sample for turn in side for sample in turn.device_ns] for side in turns]
-        on_host = self.device.kind == "cpu" or any(one.whole_call for one in sides)
         samples = calls if on_host else devices
         if len(set(map(len, (*calls, *samples)))) != 1 or len(samples[0]) < 2:
             raise ChildFailed("crashed", "its process gave an unusable answer", EITHER_SIDE)
@@ -149,7 +152,9 @@ class CallSource(BlockSource[CallCandidate]):
         timeout, answers = first_call_timeout_s(self._work), {}
         order = random.sample(range(len(pair)), len(pair))
         # At once, unless that takes too much memory. A crash ends both, and is seen on the side that it was.
-        for group in [[index] for index in order] if _is_large(sides) else [order]:
+        on_gpu = self.device.kind == "gpu"
+        crowded = any(one.gpu_share > _ONE_SIDES_SHARE for one in sides) if on_gpu else _is_large(sides)
+        for group in [[index] for index in order] if crowded else [order]:
             for index in group:
                 _on_side(index, lambda: pair[index].tell(requests[index]))  # noqa: B023
             for index in group:

@@ -48,6 +48,14 @@ class Verifier:
         if not (self._broken or (self._caller and self._caller.alive)):
             self._caller, self._starting = Caller(self._parents.of(self.side), self.side), True
 
+    def wait_for_the_start(self) -> None:
+        if self._caller and self._caller.alive and self._starting:
+            try:
+                self._caller.hear(m.Done)
+            except ChildFailed as error:
+                self._broken = error
+            self._starting = False
+
     def meet(self, subjects: Sequence[m.Subject]) -> list[m.Meeting]:
         try:
             meetings = self._ask(m.Meet(subjects=list(subjects)), m.Met).meetings
@@ -127,16 +135,10 @@ class Verifier:
 
     def _ask(self, request: Said, answer: type[Answer], timeout: float = PLAN_TIMEOUT_S) -> Answer:
         self.start()
+        self.wait_for_the_start()
         if self._broken:
             raise self._broken
         assert self._caller is not None
-        if self._starting:
-            try:
-                self._caller.hear(m.Done)
-            except ChildFailed as error:
-                self._broken = error
-                raise
-            self._starting = False
         return self._caller.ask(request, answer, timeout)
 
 
