@@ -105,7 +105,7 @@ def _parse_date(text: str, order: str | None) -> datetime:
             parser.parse(text, default=default, dayfirst=day_first, tzinfos=_zone)
             for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
         )
-    except (ValueError, OverflowError):
+    except (ValueError, ArithmeticError):
         raise ValueError("is not a date; write it as 2024-01-31T12:00:00Z, or as seconds since 1970") from None
     except LookupError:
         raise ValueError(

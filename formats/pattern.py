@@ -9,8 +9,8 @@ from kernwatch.formats import cells
 from kernwatch.formats.entries import BadFile, quote
 from kernwatch.formats.namesakes import Namesakes
 from kernwatch.formats.units import Unit, normalise
+from kernwatch.reports.terms import without_colours
 
-_CONTROL_SEQUENCE = re.compile("\x1b\\[[0-9;?]*[A-Za-z]")
 _DIGITS = re.compile(r"(?:\.(\d*))?(?:[eE]([-+]?\d+))?$")
 
 
@@ -21,10 +21,6 @@ class Figure(NamedTuple):
     step: float
     """What the last printed digit is worth."""
     unit: Unit
-
-
-def without_colours(text: str) -> str:
-    return _CONTROL_SEQUENCE.sub("", text)
 
 
 def find_figures(text: str, pattern: str) -> Iterator[Figure]:
@@ -40,7 +36,7 @@ def find_figures(text: str, pattern: str) -> Iterator[Figure]:
             line = text.count("\n", 0, match.start()) + 1
             raise BadFile(f"line {line}, {quote(match[0].strip())}: {error}") from None
         decimals, exponent = next(_DIGITS.finditer(value)).groups()
-        step = float(f"1e{int(exponent or 0) - len(decimals or '')}") if math.isfinite(number) else 0
+        step = float(f"1e{exponent or 0}") * 10.0 ** -len(decimals or "") if math.isfinite(number) else 0
         yield Figure(namesakes.name(name, match.start()), number * unit.scale, step * unit.scale, unit)
 
 

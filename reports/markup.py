@@ -7,7 +7,7 @@ mentions and issue references are found after they are undone.
 import re
 from collections.abc import Iterable
 
-from kernwatch.reports.models import clip
+from kernwatch.reports.terms import clip, without_colours
 
 # Invisible, but part of how emoji and some scripts are spelled.
 _JOINERS = "\u200c\u200d"
@@ -15,7 +15,7 @@ _JOINERS = "\u200c\u200d"
 
 def _printable(text: str) -> str:
     """Drops terminal colours, and blanks control characters, including those that reverse the reading direction."""
-    text = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", text)
+    text = without_colours(text)
     return "".join(character if character.isprintable() or character in _JOINERS else " " for character in text)
 
 

@@ -1,5 +1,6 @@
 """The report's plain types and labels. They need no pydantic, which the user's own interpreter may lack."""
 
+import re
 from collections.abc import Mapping
 from typing import Literal
 
@@ -18,3 +19,8 @@ def clip(text: str, limit: int = MAX_MESSAGE) -> str:
     """Makes any program's output a valid `Message`: no NULs, no bad Unicode, and within the limit."""
     text = text.replace("\0", "").encode(errors="replace").decode()
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def without_colours(text: str) -> str:
+    """Or any other of a terminal's control sequences."""
+    return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", text)

@@ -1,6 +1,7 @@
 """`pytest --fresh-seeds SECONDS`: each property test runs again and again, on new examples, for that long."""
 
 import time
+from functools import wraps
 
 import pytest
 from hypothesis import settings
@@ -19,6 +20,7 @@ class FreshSeeds:
         body, examples = handle.inner_test, 0
         began, deadline = time.process_time(), time.monotonic() + self.seconds
 
+        @wraps(body)
         def counted(*args, **kwargs):
             nonlocal examples
             examples += 1

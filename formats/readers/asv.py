@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import product
+from lzma import LZMAError
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 from zipfile import BadZipFile, ZipFile, ZipInfo
@@ -68,7 +69,7 @@ def read(path: Path, options: ImportOptions) -> Iterator[Entry | Skipped]:
     try:
         with ZipFile(path) as archive:
             yield from _read_folder(archive, options)
-    except (BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except (BadZipFile, zlib.error, EOFError, RuntimeError, OSError, UnicodeError, LZMAError) as error:
         raise BadFile(f"not a ZIP file that can be read ({error}); send asv's results folder as one") from None
 
 

@@ -162,7 +162,8 @@ def test_a_number_reads_back_exactly(read, number):
 @given(st.lists(st.text('0123456789,.;:/-+ eE"\nTZan=', max_size=12), min_size=4, max_size=6))
 def test_any_row_is_refused_or_read(read, cells):
     with suppress(BadFile):
-        assert all(entry.benchmark for entry in read("csv", HEADER + ",".join(cells)))
+        for entry in read("csv", HEADER + ",".join(cells)):
+            assert entry.benchmark or entry == Skipped(entry.place, "", "no benchmark is named")
 
 
 @pytest.mark.parser

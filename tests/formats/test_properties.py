@@ -71,6 +71,7 @@ def test_a_date_is_read_rightly_or_called_ambiguous(seconds, form, told):
         assert not told and "could have the day or the month first" in str(error)
 
 
+@example(f"2024-01-31 12:{'9' * 30}")
 @given(st.sampled_from(["2024-01-31T12:00:00+01:00", "Jan 5, 2024 3:04:05 PM GMT+2", "45322,5"]).flatmap(damaged_text))
 def test_any_text_is_a_date_or_is_refused_in_our_words(text):
     try:
@@ -110,6 +111,7 @@ def test_a_printed_figure_is_within_its_last_digit(values, form, end):
     assert all(abs(one.value - value * 1e3) <= one.step for one, value in zip(figures, values, strict=True))
 
 
+@example(f"sum: 1e-{'9' * 5000} ms")
 @given(damaged_text("sum: 1.25e-3 ms\nscan: 1,024.5 GB/s\n"))
 def test_any_output_gives_figures_or_is_refused(text):
     with suppress(BadFile):
@@ -122,6 +124,7 @@ def test_a_damaged_text_is_refused_or_read(read, name, data):
     refused_or_sound(read, name, data.draw(damaged_text(FILES[name])))
 
 
+@example(zipped(asv_folder())[1:])
 @given(damaged_document(asv_folder()).map(zipped) | damaged_bytes(zipped(asv_folder())))
 def test_a_damaged_asv_folder_is_refused_or_read(read, archive):
     refused_or_sound(read, "asv", archive)

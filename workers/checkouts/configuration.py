@@ -1,15 +1,15 @@
 """The table `[tool.kernwatch]` of a commit's `pyproject.toml`."""
 
-import tomllib
 from pathlib import Path, PurePosixPath
 from typing import Annotated
 
 from pydantic import AfterValidator, ConfigDict, Field, ValidationError, model_validator
 
+from kernwatch.formats.entries import BadFile
+from kernwatch.formats.toml_files import MAX_TOML_BYTES, parse_toml
 from kernwatch.reports.models import Message, Model, Name
 
 FILE = "pyproject.toml"
-MAX_BYTES = 1 << 20
 
 
 class BadConfiguration(Exception):
@@ -57,19 +57,15 @@ def read_configuration(root: Path) -> Configuration | None:
     if not file.is_file():
         return None
     with file.open("rb") as stream:
-        data = stream.read(MAX_BYTES + 1)
+        data = stream.read(MAX_TOML_BYTES + 1)
     if b"kernwatch" not in data.replace(b"\0", b""):  # whatever else is wrong with it is none of our business
         return None
-    if len(data) > MAX_BYTES:
-        raise BadConfiguration(f"{FILE} is over the limit of {MAX_BYTES >> 20} MiB")
     try:
-        tools = tomllib.loads(data.decode("utf-8-sig")).get("tool")
+        tools = parse_toml(data, FILE).get("tool")
         table = tools.get("kernwatch") if isinstance(tools, dict) else None
         return None if table is None else Configuration.model_validate(table)
-    except UnicodeDecodeError:
-        raise BadConfiguration(f"{FILE} is not saved as UTF-8, as TOML must be") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise BadConfiguration(f"{FILE} cannot be read: {error}") from None
+    except BadFile as error:
+        raise BadConfiguration(str(error)) from None
     except ValidationError as error:
         problem = error.errors()[0]
         key, why = ".".join(["tool.kernwatch", *map(str, problem["loc"])]), problem["msg"].removeprefix("Value error, ")

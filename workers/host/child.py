@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from kernwatch.reports.models import Status
+from kernwatch.workers.host.endings import ending, signal_of
 from kernwatch.workers.host.trouble import rule_out_the_host
 from kernwatch.workers.settings import HostSettings
 from kernwatch.workers.wire.channel import LACKS_INSTRUCTION, PULSE, Failed, Said, encode
@@ -224,11 +225,7 @@ class Child:
             return self._kill("crashed", "its process stopped answering")
         if code == LACKS_INSTRUCTION:
             return self._kill("unsupported", "it uses an instruction that this processor lacks")
-        number = code - 128 if code > 128 else -code  # the first is how a sandbox or a fork passes it on
-        if number in signal.valid_signals():
-            text = f"its process was killed by signal {number} ({signal.strsignal(number)})"
-            return self._kill("crashed", text, number)
-        return self._kill("crashed", f"its process exited with status {code}")
+        return self._kill("crashed", f"its process {ending(code)}", signal_of(code))
 
     def _kill(self, status: Status, message: str, signal_number: int | None = None) -> ChildFailed:
         side = self._read_pulse()[1]

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import ClassVar, Protocol
 
 from kernwatch.formats.entries import BadFile, Entry, ImportOptions, Skipped
-from kernwatch.formats.pattern import without_colours
 from kernwatch.formats.reading import fit_name, read_entries
 from kernwatch.reports.models import clip, label
+from kernwatch.reports.terms import without_colours
 from kernwatch.workers.wire.channel import Failed
 from kernwatch.workers.wire.programs import MAX_SAMPLES_OF_A_RUN, Effort, Reading
 

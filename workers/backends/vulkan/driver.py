@@ -82,8 +82,6 @@ class VulkanDriver(Driver):
 
     def build(self, recipe: Recipe, folder: Path) -> Built:
         output, elapsed = folder / "module.spv", 0
-        if recipe.compiler and "/" not in recipe.compiler and not shutil.which(recipe.compiler):
-            raise Failed("unsupported", f"the compiler {recipe.compiler} is not installed on this host")
         if recipe.source.endswith(".spv"):
             shutil.copyfile(recipe.source, output)
         else:

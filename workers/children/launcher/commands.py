@@ -3,7 +3,6 @@
 import ctypes
 import os
 import resource
-import signal
 import subprocess
 import tempfile
 import threading
@@ -25,7 +24,6 @@ MAX_LOG_BYTES = 1 << 30
 
 _PR_SET_CHILD_SUBREAPER = 36
 _WATCH_S = 0.1
-_SHELL_STATUSES = {126: "it cannot be run", 127: "it, or a library that it needs, was not found"}
 
 
 @dataclass(frozen=True)
@@ -35,13 +33,6 @@ class Limits:
     """Since it last printed."""
     output_bytes: int
     advice: str = ""
-
-
-def ending(code: int) -> str:
-    number = code - 128 if code > 128 else -code  # the first is how a shell passes a signal on
-    if number in signal.valid_signals():
-        return f"was killed by signal {number} ({signal.strsignal(number)})"
-    return f"exited with status {code}" + (f" ({_SHELL_STATUSES[code]})" if code in _SHELL_STATUSES else "")
 
 
 def _text(file: IO[bytes]) -> str:

@@ -19,7 +19,8 @@ from kernwatch.workers.backends.command.whole import Printed, Wall
 from kernwatch.workers.backends.processor import processor_name
 from kernwatch.workers.checkouts.kept import KeptFolder, source_files
 from kernwatch.workers.checkouts.staleness import is_compiled
-from kernwatch.workers.children.launcher.commands import MAX_LOG_BYTES, MAX_OUTPUT_BYTES, Commands, Limits, ending
+from kernwatch.workers.children.launcher.commands import MAX_LOG_BYTES, MAX_OUTPUT_BYTES, Commands, Limits
+from kernwatch.workers.host.endings import ending
 from kernwatch.workers.wire.channel import Failed
 from kernwatch.workers.wire.plans import Command
 from kernwatch.workers.wire.programs import Made, Site
