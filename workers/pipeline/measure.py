@@ -219,7 +219,7 @@ class _Task:
         request = Describe(
             root=str(checkout.root),
             python_path=[*(str(checkout.root / path) for path in configuration.path), *checkout.python_path],
-            working_tree=checkout.working_tree and str(checkout.working_tree),
+            working_tree=str(checkout.working_tree) if checkout.working_tree else None,
             folder=folder,
             backends=backends,
             full=self._options.full,

@@ -76,7 +76,8 @@ class Surrogate:
             apart[:, starts[axis] : starts[axis + 1]] += weight * table[some[:, axis]]
         chosen = np.zeros((len(others), starts[-1]), np.float32)
         np.put_along_axis(chosen, others + starts[:-1], 1, axis=1)
-        return np.exp(np.float32(self._logs[-2]) - apart @ chosen.T)
+        covariance: NDArray[np.float32] = np.exp(np.float32(self._logs[-2]) - apart @ chosen.T)
+        return covariance
 
     def predict(self, choices: Places, scores: Floats, untried: Places) -> "Forecast":
         covariance = self.alike(choices, choices) + (np.exp(self._logs[-1]) + 1e-3) * np.eye(len(scores))

@@ -120,8 +120,8 @@ class Screening:
             return best if old is None else old
         method = replace(self._trials.work.method, glance=Glance(2 * _BLOCKS, math.inf))
         again = self._trials.against_first([old, best], method).get(best)
-        relative = again and ratio(again)
-        self._record(best, again and (times[old] * relative if relative else times[best]))
+        relative = ratio(again) if again else None
+        self._record(best, times[old] * relative if relative else times[best] if again else None)
         return old if times[best] > times[old] and old not in self._trials.failures else best if again else None
 
     def _record(self, place: int, time_ns: float | None) -> None:
