@@ -38,8 +38,10 @@ def discover(backends: Sequence[Backend] = ()) -> Discovery:
             for backend in dict.fromkeys(backends or BACKENDS)
         }
         for backend, child in children.items():
+            child.tell(m.ListDevices(backend=backend))
+        for backend, child in children.items():
             try:
-                answer = child.ask(m.ListDevices(backend=backend), m.Devices, OPEN_TIMEOUT_S)
+                answer = child.ask(None, m.Devices, OPEN_TIMEOUT_S)
             except (ChildFailed, HostTrouble) as error:
                 answer = m.Devices(reason=str(error))
             found.devices.extend(map(with_known_ceilings, answer.devices))

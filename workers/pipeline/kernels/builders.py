@@ -31,15 +31,23 @@ class Builders(Generic[Key]):
         self._threads = ThreadPoolExecutor(self._count)
         self._runners: dict[int, Runners] = {}
         self._builds: dict[Key, Future[m.Artifact | None]] = {}
+        self._expected: dict[Key, m.Compile] = {}
         self._device_refuses = False
 
-    def begin(self, requests: Mapping[Key, m.Compile]) -> None:
-        if self._count > 1 and len(requests) >= (1 if self._runners else _WORTH_STARTING):
-            new = {key: request for key, request in requests.items() if key not in self._builds}
-            self._builds |= {key: self._threads.submit(self._build, request) for key, request in new.items()}
+    def expect(self, requests: Mapping[Key, m.Compile]) -> None:
+        """Starts no process for them until `begin` is called, since they may all be in the cache."""
+        self._expected = {key: request for key, request in requests.items() if key not in self._builds}
+        if self._runners:
+            self.begin()
+
+    def begin(self) -> None:
+        if self._count > 1 and len(self._expected) >= (1 if self._runners else _WORTH_STARTING):
+            self._builds |= {key: self._threads.submit(self._build, one) for key, one in self._expected.items()}
+            self._expected = {}
 
     def take(self, key: Key) -> m.Artifact | None:
         """Waits for the build, and raises `ChildFailed` if it failed. None if the main runner must build it instead."""
+        self._expected.pop(key, None)
         if (build := self._builds.pop(key, None)) is None:
             return None
         while not wait([build], _POLL_S).done:

@@ -52,7 +52,7 @@ class Rig:
         """Starts builds in parallel, unless one has a `Build` command, which writes to the shared checkout."""
         recipes = {key: (one, recipe) for one, launches in wanted for key, recipe in _recipes(one, launches)}
         if not any(recipe.command for _, recipe in recipes.values()):
-            self._builders.begin({key: self._request(*recipes[key]) for key in recipes if key not in self._artifacts})
+            self._builders.expect({key: self._request(*recipes[key]) for key in recipes if key not in self._artifacts})
 
     def _request(self, checkout: Checkout, recipe: m.Recipe) -> m.Compile:
         return m.Compile(
@@ -88,7 +88,10 @@ class Rig:
             if key and (built_ahead := self._builders.take(key)):
                 return built_ahead
             with self.locks.working():
-                return self._runners.main().ask(request, m.Artifact, timeout)
+                artifact = self._runners.main().ask(request, m.Artifact, timeout)
+            if artifact.fresh:
+                self._builders.begin()
+            return artifact
         except ChildFailed as error:
             if error.status in ("build_failed", "unsupported"):
                 return excused(error, recipe)
