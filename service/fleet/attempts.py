@@ -44,7 +44,8 @@ def hear(service: Service, caller: Caller, attempt_id: str, news: Heartbeat) -> 
             alive.values(seen_at=now(), online_until=online_until(service)),
             execution_options={"synchronize_session": False},
         )
-        task = lock_task(session, attempt)
+        if (task := lock_task(session, attempt)) is None:
+            raise NotFoundError(f"The project of attempt {attempt_id} was deleted.")
         if attempt.outcome != "running":
             if isinstance(news, Finish) and news.outcome == attempt.outcome:
                 return  # A repeat, after its answer was lost.

@@ -41,10 +41,10 @@ def claim_task(service: Service, caller: Caller, worker_id: str, hardware: str, 
             if attempt.heard and not first_look:
                 return Claimed()  # The worker gave up on this poll and was served by a later one.
             task = lock_task(session, attempt)
-            if attempt.outcome == "running" and not attempt.heard:
+            if task and attempt.outcome == "running" and not attempt.heard:
                 attempt.expires_at = now(service.settings.lease_s)
                 return Claimed(_assignment(session, session.get_one(Job, task.job_id), task, attempt))
-            if attempt.outcome == "running":
+            if task and attempt.outcome == "running":
                 end_attempt(service, session, task, attempt, "lost", "The worker dropped the task.")
                 return Claimed()
 

@@ -70,7 +70,7 @@ def retire_worker(service: Service, caller: Caller, worker_id: str) -> None:
         attempt_ids = session.scalars(running).all()
     for attempt_id in attempt_ids:
         with service.database.write() as session:
-            attempt = session.get_one(Attempt, attempt_id)
-            task = lock_task(session, attempt)
+            if not (attempt := session.get(Attempt, attempt_id)) or not (task := lock_task(session, attempt)):
+                continue
             if attempt.outcome == "running":
                 end_attempt(service, session, task, attempt, "released", "")

@@ -41,8 +41,8 @@ def _expire_attempts(service: Service) -> None:
         attempt_ids = session.scalars(silent).all()
     for attempt_id in attempt_ids:
         with service.database.write() as session:
-            attempt = session.get_one(Attempt, attempt_id)
-            task = lock_task(session, attempt)
+            if not (attempt := session.get(Attempt, attempt_id)) or not (task := lock_task(session, attempt)):
+                continue
             if attempt.outcome == "running" and attempt.expires_at < now():
                 reason = f"The worker was silent for {service.settings.lease_s:g} s."
                 end_attempt(service, session, task, attempt, "lost", reason)

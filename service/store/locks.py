@@ -20,10 +20,10 @@ def lock_rows(session: Session, table: type[Worker | Task | Job], *where: Column
     return session.scalars(select(table.id).where(*where).order_by(table.id).with_for_update(key_share=True)).all()
 
 
-def lock_task(session: Session, attempt: Attempt) -> Task:
-    """Also reads the attempt again, since it may have ended while this waited."""
-    task = session.get_one(Task, attempt.task_id, with_for_update={"key_share": True})
-    session.refresh(attempt)
+def lock_task(session: Session, attempt: Attempt) -> Task | None:
+    """Also reads the attempt again, since it may have ended while this waited. None if its project was deleted."""
+    if task := session.get(Task, attempt.task_id, with_for_update={"key_share": True}):
+        session.refresh(attempt)
     return task
 
 

@@ -6,7 +6,7 @@ from itertools import combinations
 from threading import Barrier
 
 import pytest
-from sqlalchemy import event, select, text
+from sqlalchemy import delete, event, select, text
 
 from kernwatch.service.fleet.replicas import _forgive_silence
 from kernwatch.service.jobs.availability import known_workers
@@ -135,6 +135,17 @@ def test_a_log_line_gets_its_id_under_the_jobs_lock_so_a_reader_skips_none(live,
     with held_up(live, select(Job.id).where(Job.id == scene.job_id), getattr(scene, action)) as session:
         earlier_id = session.scalar(text("SELECT nextval(pg_get_serial_sequence('log_lines', 'id'))"))
     assert live.api.get(f"/jobs/{scene.job_id}/logs").json()["items"][-1]["id"] > earlier_id
+
+
+@pytest.mark.parametrize(("action", "status"), [("log", 404), ("finish", 404), ("leave", 204)])
+def test_a_worker_that_waits_while_its_project_is_deleted_gets_an_answer(live, scene, action, status):
+    with ThreadPoolExecutor(1) as pool:
+        with live.service.database.write() as session:
+            session.execute(select(Task.id).where(Task.job_id == scene.job_id).with_for_update(key_share=True))
+            waiting = pool.submit(getattr(scene, action))
+            wait_until_blocking(live, session)
+            session.execute(delete(Job).where(Job.id == scene.job_id))
+        assert waiting.result().status_code == status
 
 
 def test_a_cancel_lets_go_of_a_job_that_got_its_tasks_meanwhile(live, repository):
