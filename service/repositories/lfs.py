@@ -14,7 +14,7 @@ from kernwatch.service.repositories.mirrors import Mirror
 
 MAX_FILES = 10_000
 KEPT_S = 30 * 86_400
-POINTER_SIZES = range(126, 256)
+POINTER_SIZES = range(126, 256)  # In bytes, up to one with an extension line.
 _VERSION = "version https://git-lfs.github.com/spec/v1"
 _POINTER = re.compile(rf"{re.escape(_VERSION)}\r?\noid sha256:([0-9a-f]{{64}})\r?\nsize (\d+)\s*".encode())
 
@@ -33,8 +33,12 @@ class LfsFile:
         return self.mirror.path / "lfs/objects" / self.oid[:2] / self.oid[2:4] / self.oid
 
 
+def is_pointer(text: bytes) -> bool:
+    return text.startswith(_VERSION.encode())
+
+
 def parse_pointer(text: bytes) -> tuple[str, int] | None:
-    """The object's id and size."""
+    """The object's id and size. None if the pointer says more, as when an extension has changed the object."""
     found = _POINTER.fullmatch(text)
     return (found[1].decode(), int(found[2])) if found else None
 

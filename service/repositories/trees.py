@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kernwatch.service.errors import InvalidError, RepositoryError, TooLargeError
 from kernwatch.service.repositories.addresses import allowed_address, submodule_address
-from kernwatch.service.repositories.lfs import POINTER_SIZES, LfsFile, parse_pointer
+from kernwatch.service.repositories.lfs import POINTER_SIZES, LfsFile, is_pointer, parse_pointer
 from kernwatch.service.repositories.mirrors import Mirror
 
 MAX_SUBMODULES = 200
@@ -43,8 +43,10 @@ def read_tree(mirror: Mirror, commit: str, paths: Sequence[str], submodules_from
         in_lfs = _lfs_pointers(holder, entries)
         for entry in entries:
             path = prefix + entry.path
-            if entry.sha in in_lfs:
-                tree.lfs_files.append(LfsFile(entry.mode, path, *in_lfs[entry.sha], holder))
+            if pointer := in_lfs.get(entry.sha):
+                tree.lfs_files.append(LfsFile(entry.mode, path, *pointer, holder))
+            elif entry.sha in in_lfs:
+                tree.left_out.append(f"The file {path!r}: its pointer into Git LFS is damaged, or uses an extension.")
             elif entry.mode != _SUBMODULE_MODE:
                 tree.files.append(entry._replace(path=path))
             elif entry.path not in urls:
@@ -96,10 +98,10 @@ def _submodule_urls(mirror: Mirror, commit: str) -> dict[str, str]:
     }
 
 
-def _lfs_pointers(mirror: Mirror, entries: list[Entry]) -> dict[str, tuple[str, int]]:
+def _lfs_pointers(mirror: Mirror, entries: list[Entry]) -> dict[str, tuple[str, int] | None]:
     """A benchmark that read one as its data would measure something else without a word."""
     likely = [entry for entry in entries if entry.size in POINTER_SIZES]
-    return {entry.sha: found for entry, text in read_blobs(mirror, likely) if (found := parse_pointer(text))}
+    return {entry.sha: parse_pointer(text) for entry, text in read_blobs(mirror, likely) if is_pointer(text)}
 
 
 def read_blobs(mirror: Mirror, entries: Sequence[Entry]) -> Iterator[tuple[Entry, bytes]]:

@@ -103,11 +103,20 @@ def test_a_submodules_commit_that_was_not_pushed_is_named(service, repository, l
         describe(service, project_of(repository, submodules_from=[str(library.path)]))
 
 
-def test_an_lfs_pointer_is_never_sent_as_the_file(service, repository):
-    repository.commit({"scale/a.txt": "a" * 130, "scale/weights.bin": POINTER, "scale/z.txt": "z" * 130})
+@pytest.mark.parametrize(
+    ("pointer", "reason"),
+    [
+        (POINTER, "Files in Git LFS: 'scale/weights.bin'."),
+        (POINTER.replace("\n", "\r\n"), "Files in Git LFS: 'scale/weights.bin'."),
+        (POINTER.replace("oid", f"ext-0-zip sha256:{'1' * 64}\noid"), "The file 'scale/weights.bin': its pointer"),
+    ],
+    ids=["plain", "crlf", "extension"],
+)
+def test_an_lfs_pointer_is_never_sent_as_the_file(service, repository, pointer, reason):
+    repository.commit({"scale/a.txt": "a" * 130, "scale/weights.bin": pointer, "scale/z.txt": "z" * 130})
     project = project_of(repository)
     source = describe(service, project).head
-    assert source.left_out.startswith("Files in Git LFS: 'scale/weights.bin'.")
+    assert source.left_out.startswith(reason)
     assert list(files(service, project, source)) == ["scale/a.txt", "scale/bench.py", "scale/scale.c", "scale/z.txt"]
 
 
