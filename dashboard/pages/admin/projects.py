@@ -11,7 +11,7 @@ from kernwatch.dashboard.pages.visit import ActionDep, Confirmed, VisitDep, page
 from kernwatch.service.access import projects
 from kernwatch.service.history.tables import Series
 from kernwatch.service.repositories.addresses import redact
-from kernwatch.service.repositories.passwords import repository_address, submodule_addresses
+from kernwatch.service.repositories.passwords import lost_passwords, repository_address, submodule_addresses
 from kernwatch.service.store.keys import Keys
 from kernwatch.service.store.tables import Job, Project
 
@@ -64,7 +64,8 @@ def settings_page(name: str, visit: VisitDep) -> Response:
         "paths": "\n".join(project.paths),
         "submodules_from": "\n".join(map(redact, project.submodules_from)),
     }
-    return visit.page("admin/project.html", project, form=visit.form(visit.request.url.path, stored))
+    lost = lost_passwords(visit.service.database.keys, project)
+    return visit.page("admin/project.html", project, form=visit.form(visit.request.url.path, stored), lost=lost)
 
 
 def _changes(keys: Keys, project: Project, form: ProjectForm) -> projects.ProjectChange:
