@@ -59,7 +59,9 @@ def test_the_gpu_workers_second_proc_lets_the_sandbox_start_under_nvidias_mount(
     assert f"--mode 700 {Path(target).parent}\n" in (ROOT / "Dockerfile").read_text()
 
     def check(first):
-        script = f'{first} && mount -t tmpfs none /proc/driver && exec "$0" -c "$1"'
+        # A container has one /proc. This host may have more, in a chroot for one.
+        cover = 'for each in $procs; do mount -t tmpfs none "$each/driver"; done'
+        script = f'procs=$(findmnt -rn -t proc -o TARGET) && {first} && {cover} && exec "$0" -c "$1"'
         code = "from kernwatch.workers.host.sandbox import Sandbox; Sandbox().check()"
         command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, sys.executable, code]
         return subprocess.run(command, capture_output=True, text=True)
