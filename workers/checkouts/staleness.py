@@ -7,12 +7,14 @@ beforehand, and the build must afterwards show that it acted on it.
 
 import os
 import re
-from collections.abc import Set
+from collections import defaultdict
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
 _UNITS = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip", ".m", ".mm", ".s", ".S")
 _NINJA_LIST = ".ninja_deps"
+_INCLUDE = re.compile(rb'include\s*["<]([^">\n]*)[">]')
 
 
 def is_compiled(path: Path) -> bool:
@@ -62,9 +64,23 @@ def _names(listing: bytes, name: str) -> bool:
     return any(tail.endswith(f"/{name}") or f"/{name}".endswith(tail) for tail in tails)
 
 
-def _is_included(root: Path, name: str, read: Set[str]) -> bool:
-    line = re.compile(rb'include\s*["<][^">\n]*%s[">]' % re.escape(os.fsencode(Path(name).name)))
-    return any(line.search((root / other).read_bytes()) for other in read if (root / other).is_file())
+def _includers(root: Path, read: Set[str]) -> dict[str, set[str]]:
+    """By the last part of a file's name, the files that include one so named."""
+    found = defaultdict(set)
+    for name in (name for name in read if (root / name).is_file()):
+        for included in _INCLUDE.findall((root / name).read_bytes()):
+            found[Path(os.fsdecode(included)).name].add(name)
+    return found
+
+
+def _users(name: str, includers: Mapping[str, Set[str]]) -> set[str]:
+    """The files that include it, directly or not."""
+    found, waiting = set[str](), [name]
+    while waiting:
+        new = includers.get(Path(waiting.pop()).name, set()) - found
+        found |= new
+        waiting += new
+    return found
 
 
 def proof_needed(
@@ -76,15 +92,24 @@ def proof_needed(
     if removed & read or any(Path(name).suffix in kinds for name in added):
         return None
     proof = Proof(root, linking=bool(edited & read))
-    listings = _contents(root, dependency_lists) if proof.linking else {}
+    if not proof.linking:
+        return proof
+    listings, includers = _contents(root, dependency_lists), _includers(root, read)
+    of_make = {one: text for one, text in listings.items() if one.endswith(".d")}
+    of_ninja = b"".join(text for one, text in listings.items() if one.endswith(_NINJA_LIST))
+    users = set[str]()
     for name in edited & read:
-        encoded, last = os.fsencode(name), os.fsencode(Path(name).name)
-        by_make = {one for one, text in listings.items() if one.endswith(".d") and last in text and _names(text, name)}
-        by_ninja = any(encoded in text for one, text in listings.items() if one.endswith(_NINJA_LIST))
-        if by_make or by_ninja:
+        last = os.fsencode(Path(name).name)
+        by_make = {one for one, text in of_make.items() if last in text and _names(text, name)}
+        if by_make or os.fsencode(name) in of_ninja:
             proof.writing |= by_make
-        elif name.endswith(_UNITS) and not _is_included(root, name, read):
+            users |= _users(name, includers)
+        elif name.endswith(_UNITS) and not _users(name, includers):
             proof.reading.add(name)
         else:
             return None
-    return proof
+    # One rule may write such lists while another, such as nvcc's, does not.
+    suffixes = tuple(map(os.fsencode, _UNITS))
+    listed = b" ".join({path for text in of_make.values() for path in text.split() if path.endswith(suffixes)})
+    units = (name for name in users if name.endswith(_UNITS))
+    return proof if all(os.fsencode(name) in of_ninja or _names(listed, name) for name in units) else None

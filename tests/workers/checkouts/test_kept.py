@@ -65,6 +65,14 @@ def test_make_gives_the_new_program_however_little_it_knows(tmp_path, makefile, 
     assert Side(tmp_path, {"Makefile": makefile}).build(changes) == expected
 
 
+@pytest.mark.parametrize("header", ["sub/value.h", "outer.h"])
+def test_a_header_is_not_left_to_make_where_only_some_rules_list_theirs(tmp_path, header):
+    """As in a Makefile whose C files are compiled with -MMD, and whose CUDA files are not."""
+    files = {"Makefile": CAREFUL + "other.o: other.c\n\tcc -c $<\n", "outer.h": '#include "sub/value.h"\n'}
+    files["other.c"] = SOURCES["other.c"].replace("sub/value.h", header)
+    assert Side(tmp_path, files).build(HEADER) == (True, 22)
+
+
 @pytest.mark.parametrize("generator", ["Ninja", "'Unix Makefiles'"])
 def test_cmake_builds_on_top_until_its_own_files_change(tmp_path, generator):
     side = Side(tmp_path, {"CMakeLists.txt": CMAKE}, f"cmake -B build -G {generator} && cmake --build build")
