@@ -112,7 +112,8 @@ runs:
         done
         report="$RUNNER_TEMP/kernwatch-report.json"
         status=0
-        "$RUNNER_TEMP/kernwatch/bin/kernwatch" compare "$BASE" "$HEAD" --json "${arguments[@]}" > "$report" || status=$?
+        "$RUNNER_TEMP/kernwatch/bin/kernwatch" compare "$BASE" "$HEAD" --json --explain-worst 3 "${arguments[@]}" \
+          > "$report" || status=$?
         echo "status=$status" >> "$GITHUB_OUTPUT"
         if [ -s "$report" ]; then
           echo "report=$report" >> "$GITHUB_OUTPUT"

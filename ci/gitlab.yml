@@ -105,7 +105,7 @@ spec:
         [ -z "$value" ] || arguments+=("--$option=${value%$'\n'}")
       done
       status=0
-      "$kernwatch" compare "$base" "$head" --json "${arguments[@]}" > kernwatch-report.json || status=$?
+      "$kernwatch" compare "$base" "$head" --json --explain-worst 3 "${arguments[@]}" > kernwatch-report.json || status=$?
       [ -s kernwatch-report.json ] || exit "$status"
       "$kernwatch" comment kernwatch-report.json --dry-run | tee kernwatch-report.md
     - |
