@@ -85,7 +85,9 @@ async def github_webhook(
 ) -> Delivered:
     """Takes a signature in place of a token."""
     body, secret = await request.body(), service.settings.github_webhook_secret
-    genuine = secret and await run_in_threadpool(github.is_signed, secret.get_secret_value(), body, x_hub_signature_256)
+    genuine = False
+    if secret:
+        genuine = await run_in_threadpool(github.is_signed, secret.get_secret_value(), body, x_hub_signature_256)
     refusal = "The signature is wrong. The webhook's secret must be KERNWATCH_GITHUB_WEBHOOK_SECRET."
     return await run_in_threadpool(_receive, service, "github", x_github_event, body, None if genuine else refusal)
 
@@ -96,7 +98,9 @@ async def gitlab_webhook(
 ) -> Delivered:
     """Takes the webhook's secret token, or its signature, in place of a token."""
     body, secret = await request.body(), service.settings.gitlab_webhook_secret
-    genuine = secret and await run_in_threadpool(gitlab.is_genuine, secret.get_secret_value(), body, request.headers)
+    genuine = False
+    if secret:
+        genuine = await run_in_threadpool(gitlab.is_genuine, secret.get_secret_value(), body, request.headers)
     refusal = "The token is wrong. The webhook's secret or signing token must be KERNWATCH_GITLAB_WEBHOOK_SECRET."
     return await run_in_threadpool(_receive, service, "gitlab", x_gitlab_event, body, None if genuine else refusal)
 
