@@ -7,8 +7,10 @@ import pytest
 ADMIN_OF_PROJECT = (
     r"PATCH /projects/\{name\}$|.*/(link|alert-webhook)$|(PUT|DELETE) .*/branches/|POST .*/(renames|prune)$"
 )
-ADMIN_OF_SERVICE = r"\w+ /tokens|POST /projects$|DELETE /projects/\{name\}$|PUT .*/(link|alert-webhook)$"
-WORKER = r"\w+ /(workers|attempts)/"
+ADMIN_OF_SERVICE = (
+    r"\w+ /tokens|PATCH /workers/|POST /projects$|DELETE /projects/\{name\}$|PUT .*/(link|alert-webhook)$"
+)
+WORKER = r"(?!PATCH /workers/)\w+ /(workers|attempts)/"
 
 
 @pytest.fixture(scope="module")
