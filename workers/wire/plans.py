@@ -115,6 +115,7 @@ class PlannedSuite(Record):
 class PlannedCalls(Record):
     devices: list[Literal["cpu", "cuda"]]
     """Those that its calls may be for."""
+    own_check: bool
     build: Command | None
 
 

@@ -3,6 +3,12 @@
 import pytest
 
 from kernwatch.kernels import Call
+from kernwatch.reports.models import Result
+from kernwatch.workers.checkouts.checkout import Checkout
+from kernwatch.workers.pipeline.calls.source import CallSource
+from kernwatch.workers.pipeline.measure import measure
+from kernwatch.workers.task import Folders, Options
+from tests.repositories import write_files
 from tests.workers.calls import doubling
 from tests.workers.calls.doubling import BENCH, CALL, PROBLEM, library
 
@@ -163,7 +169,8 @@ def test_more_work_is_slower_and_one_pair_of_processes_is_one_block(tmp_path):
     assert (result.verdict, result.identical, result.backend) == ("slower", False, "python")
     assert result.call.call_ns > result.base_call.call_ns
     assert result.call.device_ns is None
-    assert len(set((tmp_path / "pids").read_text().split())) == 1 + len(result.block_sizes)
+    verifying_and_explaining = 2
+    assert len(set((tmp_path / "pids").read_text().split())) == verifying_and_explaining + len(result.block_sizes)
     assert not list(tmp_path.rglob("__pycache__"))
 
 
@@ -183,6 +190,36 @@ def test_what_each_change_to_a_benchmark_means(tmp_path):
     assert verdicts == {"new": "added", "gone": "removed", "larger": "workload_changed"}
     assert results["excused"].status == "wrong" and "base's stricter" in results["excused"].message
     assert results["mended"].recovered and results["mended"].time_ns and results["new"].time_ns
+
+
+def test_a_commit_cannot_loosen_what_its_check_uses(tmp_path):
+    check = """
+@bench.check
+def check(case, inputs, actual, expected):
+    return np.allclose(actual["y"], expected["y"], rtol=LEEWAY)
+"""
+    base = {"double/bench.py": f"{BENCH}{check}LEEWAY = 1e-4", "mylib.py": library()}
+    head = {"double/bench.py": f"{BENCH}{check}LEEWAY = 0.1", "mylib.py": library(factor=2.1)}
+    (result,) = doubling.compare(tmp_path, base, head).results
+    assert result.status == "wrong" and "base's stricter" in result.message
+
+
+def test_what_is_known_at_an_interrupt_is_kept(tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    code = """
+    def call_right():
+        return Call(lambda x: {"y": 2 * x})
+    def call_wrong():
+        return Call(lambda x: {"y": 3 * x})
+    """
+    write_files(tmp_path, doubling.choices(code))
+    monkeypatch.setattr(CallSource, "blocks", interrupt)
+    events = []
+    with pytest.raises(KeyboardInterrupt):
+        events += measure(Folders(head="double", base=None), Checkout(tmp_path), None, [doubling.device()], Options())
+    assert [(one.case["name"], one.status) for one in events if isinstance(one, Result)] == [("wrong", "wrong")]
 
 
 def test_a_new_benchmark_of_a_new_function_is_added(tmp_path):

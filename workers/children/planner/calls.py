@@ -26,4 +26,4 @@ def plan_calls(bench: Benchmark, root: Path, file: Path) -> PlannedCalls | None:
     if "python" not in bench._kernels:
         return None
     build = describe_build(bench._build, root, file.parent) if bench._build else None
-    return PlannedCalls(devices=_devices(file.read_bytes()), build=build)
+    return PlannedCalls(devices=_devices(file.read_bytes()), own_check=bool(bench._check), build=build)

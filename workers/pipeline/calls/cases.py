@@ -7,6 +7,7 @@ from itertools import groupby
 from pathlib import Path
 
 from kernwatch.reports.models import Device, Gap, clip, label
+from kernwatch.workers.host.trouble import HostTrouble
 from kernwatch.workers.pipeline import matching
 from kernwatch.workers.pipeline.calls.callers import Parents
 from kernwatch.workers.pipeline.calls.explaining import explain_calls
@@ -67,6 +68,7 @@ class _Run:
         self._work, self._parents, self._verifiers = work, processes.parents, processes.verifiers
         self._candidates: dict[tuple[object, str, str], CallCandidate] = {}
         self._elsewhere: set[str] = set()
+        self._timings: dict[Calls, Timing] = {}
 
     def events(self) -> Iterator[Finding | Gap | Progress]:
         work, verifiers, explainer = self._work, self._verifiers.values(), Explainer(self._work)
@@ -79,6 +81,19 @@ class _Run:
             self._meet()
         yield from self._gaps_for_other_devices()
         findings: list[Finding] = []
+        try:
+            yield from self._verify(findings)
+            yield from self._time(findings)
+        except (KeyboardInterrupt, HostTrouble):
+            self._conclude(findings)
+            yield from (one for one in findings if one.timing or not (one.head and one.head.ok))
+            raise
+        self._conclude(findings)
+        explain_calls(findings, self._parents, work, explainer)
+        yield from findings
+
+    def _verify(self, findings: list[Finding]) -> Iterator[Gap | Progress]:
+        work = self._work
         for index, (case, matches) in enumerate(work.cases):
             yield work.starting(index)
             try:
@@ -88,16 +103,11 @@ class _Run:
                 raise
             except BenchmarkError as error:
                 yield work.gap(str(error), error=True)
-        for verifier in verifiers:
+        for verifier in self._verifiers.values():
             verifier.note_imports()
             verifier.close()
         for finding in filter(self._is_new, findings):
             finding.base, finding.verdict = None, "added"
-        yield from self._time(findings)
-        explain_calls(findings, self._parents, work, explainer)
-        for finding in findings:
-            finding.notes += remarks(finding, work.device)
-            yield finding
 
     def _meet(self) -> None:
         """Runs the kernel function for every variant. One that is skipped, or for another device, gets no candidate."""
@@ -156,7 +166,11 @@ class _Run:
             assert base is not None
             return Finding(case, base.variant, verdict="removed")
         verifier = self._verifiers[head.side.planner]
-        checks_differ = bool(base and base.check != head.check)
+        # A check's fingerprint does not cover the functions and constants that it uses.
+        own_check = (
+            base and base.side is not head.side and (calls := base.side.planner.plan().calls) and calls.own_check
+        )
+        checks_differ = bool(own_check or (base and base.check != head.check))
         verifier.verify(head, keep=checks_differ)
         finding = Finding(case, head.variant, head, verdict="added" if self._work.across_commits and not base else None)
         if base:
@@ -188,17 +202,20 @@ class _Run:
 
     def _time(self, findings: list[Finding]) -> Iterator[Progress]:
         work = self._work
-        timings: dict[Calls, Timing] = {}
         with work.locks.working():
             if any(map(_sides, findings)):
                 self._pool_caches()
         with work.locks.timing(work.device.hardware):
-            yield from self._sample([sides for one in findings if len(sides := _sides(one)) == 2], timings)
-            paired = {candidate for sides in timings if all(one.ok for one in sides) for candidate in sides}
+            yield from self._sample([sides for one in findings if len(sides := _sides(one)) == 2])
+            paired = {candidate for sides in self._timings if all(one.ok for one in sides) for candidate in sides}
             alone = [sides[-1:] for one in findings if (sides := _sides(one)) and sides[-1] not in paired]
-            yield from self._sample(alone, timings)
+            yield from self._sample(alone)
+
+    def _conclude(self, findings: list[Finding]) -> None:
+        work = self._work
         for finding in findings:
-            finding.timing = timings.get(_sides(finding))
+            finding.timing = self._timings.get(_sides(finding))
+            finding.notes += remarks(finding, work.device)
             if not (finding.base and finding.base.ok and finding.head and finding.head.ok):
                 finding.verdict = None if finding.verdict == "workload_changed" else finding.verdict
         for _, (baseline, *others) in groupby(findings if not work.across_commits else [], lambda one: one.case):
@@ -214,18 +231,18 @@ class _Run:
             self._parents.of(head).ask(request, m.Done, self._work.method.timeout_s + 600)
             base.caches = head.caches = pool
 
-    def _sample(self, wanted: list[Calls], timings: dict[Calls, Timing]) -> Iterator[Progress]:
+    def _sample(self, wanted: list[Calls]) -> Iterator[Progress]:
         if not wanted:
             return
         work, shown = self._work, -float(_PROGRESS_S)
         with closing(CallSource(self._parents, work, wanted)) as source:
             sampler = Sampler(source, work.method, wanted)
             for count, _ in enumerate(sampler.rounds(), start=1):
+                self._timings |= sampler.timings
                 if sampler.undecided and time.monotonic() > shown + _PROGRESS_S:
                     text = f"{work.benchmark} on python: block {count}, {sampler.undecided} of {len(wanted)} still open"
                     yield Progress(text, len(work.cases) - 1, len(work.cases))
                     shown = time.monotonic()
-        timings |= sampler.timings
 
 
 def _sides(finding: Finding) -> Calls:
