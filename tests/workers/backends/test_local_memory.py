@@ -22,7 +22,7 @@ def test_opencl(tmp_path):
     right, *short = run_files(tmp_path, {"scale/bench.py": bench, "scale/k.cl": OPENCL}, "opencl").results
     assert (right.status, right.notes) == ("ok", [])
     for result in short:
-        assert (result.status, result.time_ns) == ("wrong", None)
+        assert (result.status, result.time_ns) == ("wrong", None), result.message
         assert result.message == f"it wrote past the end of args[4], which is Local({result.variant['bytes']})"
 
 

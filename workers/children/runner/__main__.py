@@ -64,6 +64,9 @@ class Runner:
         buffers.allocate()
         buffers.reset(0)
         self._pulse.beat(0)
+        # First, because a GPU traps a write beyond all of a group's local memory, and does not say whose it was.
+        self._driver.check_local_memory(steps(side), buffers.regions(0)[0])
+        self._pulse.beat(0)
         start = time.perf_counter_ns()
         program = self._driver.load(steps(side), buffers.regions(0))
         walls, outputs = [time.perf_counter_ns() - start], []
@@ -83,9 +86,6 @@ class Runner:
             self._pulse.beat(0)
             outputs.append(buffers.try_unseen(0, request.unseen, program))
         program.close()
-        self._pulse.beat(0)
-        buffers.reset(0)
-        self._driver.check_local_memory(steps(side), buffers.regions(0)[0])
         artifacts = [finished.get(artifact.folder, artifact) for artifact in side.artifacts]
         return m.Verified(artifacts=artifacts, outputs=list(filter(None, outputs)))
 
