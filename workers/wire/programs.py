@@ -20,6 +20,8 @@ class Site(Model):
     checkout: str
     root: str
     """The kept copy of the checkout that it is built and run in, or else the checkout itself."""
+    working_tree: str
+    """Where an editable install of the project leads."""
     folder: str
     python_path: list[str]
     hardware: str

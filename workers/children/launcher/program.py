@@ -19,6 +19,7 @@ from kernwatch.workers.backends.command.whole import Printed, Wall
 from kernwatch.workers.backends.processor import processor_name
 from kernwatch.workers.checkouts.kept import KeptFolder, source_files
 from kernwatch.workers.checkouts.staleness import is_compiled
+from kernwatch.workers.children.launcher import pytest_plugin
 from kernwatch.workers.children.launcher.commands import MAX_LOG_BYTES, MAX_OUTPUT_BYTES, Commands, Limits
 from kernwatch.workers.host.endings import ending
 from kernwatch.workers.wire.channel import Failed
@@ -141,7 +142,13 @@ class Program:
         site = self._site
         # First on Python's path, or a package that is installed from the working tree would serve both sides.
         python_path = [*self._moved(site.python_path), site.root, f"{site.root}/src", os.environ.get("PYTHONPATH")]
-        found = os.environ | {"PWD": str(self._folder), "PYTHONPATH": os.pathsep.join(filter(None, python_path))}
+        pytest_plugin.install(plugins := self._scratch / "plugins")
+        found = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [*python_path, str(plugins)]))}
+        found |= {
+            "PWD": str(self._folder),
+            pytest_plugin.WORKING_TREE: site.working_tree,
+            pytest_plugin.OWN_ROOT: site.root,
+        }
         # With these, ccache knows a file again in the other side's folder.
         found |= {"CCACHE_BASEDIR": site.root, "CCACHE_NOHASHDIR": "1"}
         if site.compiler_cache:

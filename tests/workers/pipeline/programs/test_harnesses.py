@@ -87,3 +87,20 @@ def test_pytest_benchmark_times_only_the_wanted_tests_and_leaves_no_file(tmp_pat
     timed, wrong, skipped = report.results
     assert timed.time_ns >= 2e6 and "not one" in wrong.message and skipped.message == "skipped: no device"
     assert {str(path.relative_to(tmp_path / "head")) for path in tmp_path.rglob("*") if path.is_file()} == set(files)
+
+
+def test_pytest_does_not_time_the_working_tree_in_place_of_a_commit(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "head/python"))  # as an editable install does
+    command = f"{sys.executable} -m pytest -p no:schemathesis -p no:hypothesispytest -p no:anyio"
+    files = {
+        "bench.py": bench_file(command, format="'pytest-benchmark'", build="Build('true')"),
+        "test_speed.py": "import pytest, work\ndef test_work(benchmark): pytest.skip(work.__file__)",
+        "python/work.py": "",
+    }
+    write_files(tmp_path / "head", files)
+    [result] = measure_folders(tmp_path / "head", None, "command").results
+    assert result.status == "crashed" and f"work was imported from {tmp_path}/head/python" in result.message
+
+    write_files(tmp_path / "head", {"pyproject.toml": "[tool.kernwatch]\npath = ['python']"})
+    [result] = measure_folders(tmp_path / "head", None, "command").results
+    assert result.message.startswith("skipped: ") and "/suites/" in result.message
