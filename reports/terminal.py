@@ -78,7 +78,7 @@ def _remarks(result: Result, all_reasons: bool) -> Iterator[str]:
     for position, reason in enumerate(result.why):
         if reason.kind == "unavailable":
             yield reason.text
-        elif all_reasons or not position:
+        elif all_reasons or not position or reason.kind == "line":  # which is what --explain is asked for
             yield f"{'also' if position else 'why'}: {reason.text}"
     if result.message:
         yield result.message

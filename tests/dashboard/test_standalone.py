@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from kernwatch.dashboard.standalone import render_html
-from kernwatch.reports.models import Commit, Gap, Report
+from kernwatch.reports.models import Commit, Gap, LoopListing, Reason, Report
 from tests.dashboard.browser import point_at, wait_for_charts
 from tests.dashboard.firefox import firefox
 from tests.dashboard.reports import MARKUP, comparison, mixed_comparison, result, untimed, variants_run
@@ -92,6 +92,16 @@ def test_users_text_stays_text(page, show):
     page.locator("#slower .row summary").press("Enter")
     expect(page.locator(".diff")).to_have_text(MARKUP)
     expect(page.locator("img, svg a")).to_have_count(0)
+
+
+def test_a_change_shows_all_its_reasons_and_its_hot_loop_as_text(page, show):
+    why = [Reason(text=f"`{MARKUP}`: it divides."), Reason(text="It spills."), Reason(text="None.", kind="unavailable")]
+    old, new = (LoopListing(function=MARKUP, text=f"add\n{op} {MARKUP}", marked=[1]) for op in ("mul", "div"))
+    show(comparison(result("dot", change=0.2, why=why, base_hot_loop=old, hot_loop=new)))
+    page.locator("#slower .row summary").press("Enter")
+    expect(page.locator(".why li")).to_have_text([f"{MARKUP}: it divides.", "It spills."])
+    expect(page.locator(".diff .faster, .diff .slower")).to_have_text([f"mul {MARKUP}", f"div {MARKUP}"])
+    expect(page.locator("img")).to_have_count(0)
 
 
 def test_an_empty_report_says_what_to_do():

@@ -1,4 +1,4 @@
-"""What differs in how two kernels are built and launched."""
+"""What differs in how two kernels are launched."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
@@ -39,21 +39,6 @@ def launch_times(sides: Sequence[Sequence[Launch]], times: Sequence[Sequence[flo
         took = f"{'the new ones take' if change.slower else 'those that are gone took'} {format_time(spent)}"
         text = f"there are {then_and_now(len(before), len(after), 'launch(es)')}, and {took}"
         yield clue("launches", change.part(spent), sides[slow][extra[0]].recipe.entry, text)
-
-
-def toolchain(before: Recipe, after: Recipe) -> str | None:
-    """A clause, to follow what it did to the code."""
-    if before.compiler != after.compiler:
-        old, new = (quoted(one.compiler) if one.compiler else "the default compiler" for one in (before, after))
-        return f"it is built by {new} ({old} before)"
-    gone, added = (
-        [flag for flag in one.flags if flag not in other.flags] for one, other in ((before, after), (after, before))
-    )
-    if gone and added:
-        return f"it is built with {quoted(' '.join(added))} ({quoted(' '.join(gone))} before)"
-    if gone or added:
-        return f"it is {'now' if added else 'no longer'} built with {quoted(' '.join(added or gone))}"
-    return None
 
 
 def _value(scalar: object) -> str | None:

@@ -34,6 +34,7 @@ _DEAR = {
 _ORDINARY = ("load", "store", "float")
 _MORE = 1.3
 _LARGE_LOOP = 1500  # instructions, which is about what a processor keeps decoded
+_UNROLLED_FAR = 4  # times, where the compiler also merges turns with other kinds of operation
 _LINE_BYTES = 64
 _LISTED_LINES = 80
 
@@ -103,14 +104,17 @@ class Loops:
         fast, slow = len(self._fast.working), len(self._slow.working)
         lengths = then_and_now(*self._counts(), "instruction(s)")
         sizes = self._before.function.size, self._after.function.size
+        whole = f", and the function {format_bytes(sizes[1])} of code ({format_bytes(sizes[0])} before)" * all(sizes)
         if slow > _LARGE_LOOP and slow > 2 * fast:
-            whole = f", and the function {format_bytes(sizes[1])} of code ({format_bytes(sizes[0])} before)"
-            yield "code size", 0.99, f"has {lengths}{whole * all(sizes)}"
+            yield "code size", 0.99, f"has {lengths}{whole}"
         elif self._is_unrolled_differently():
             further = "further" if self._counts()[1] > self._counts()[0] else "less"
             tag = max(_ORDINARY, key=lambda tag: min(self._counts(tag)))
             work = then_and_now(*self._counts(tag), _DEAR[tag][1])
-            yield "unrolling", 0.7 if fast > slow else 0.5, f"is unrolled {further}: a turn has {work}"
+            # Unrolling hurts where it runs out of registers, and is then the cause of the spills.
+            spills = len(self._slow.having("stack")) > _MORE * self._work * len(self._fast.having("stack"))
+            strength = 0.7 if fast > slow else 0.9 if spills else 0.5
+            yield "unrolling", strength, f"is unrolled {further}: a turn has {work}{whole}"
         elif slow > fast:
             yield (
                 "instructions",
@@ -124,7 +128,8 @@ class Loops:
         """The same kinds of work, in proportion."""
         ratio = max(self._work, 1 / self._work)
         kinds = [{tag for one in region.working for tag in one.tags} - {"stack"} for region in (self._fast, self._slow)]
-        alike = kinds[0] == kinds[1] and _usual_bits(self._fast, "packed") == _usual_bits(self._slow, "packed")
+        alike = kinds[0] == kinds[1] or ratio >= _UNROLLED_FAR
+        alike &= _usual_bits(self._fast, "packed") == _usual_bits(self._slow, "packed")
         return bool(self._fast.depth and self._slow.depth) and self._in_proportion and ratio >= 1.9 and alike
 
     def _stride(self) -> Iterator[Found]:

@@ -7,17 +7,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from kernwatch.reports.models import MAX_REASONS, Reason, clip
-from kernwatch.workers.evidence.wording import Change
+from kernwatch.workers.evidence.wording import Change, clue
 from kernwatch.workers.host.child import Stopped
 from kernwatch.workers.pipeline.work import Finding, Work
 from kernwatch.workers.wire.evidence import Clue, Evidence
 
 log = logging.getLogger(__name__)
 
-ACCOUNTS = 0.15
+_ACCOUNTS = 0.15
 """A clue that weighs less is shown only after saying that nothing accounts for the change."""
 _WORTH_SHOWING = 0.08
-_UNASKED_SHARE = 0.03  # of the time that a benchmark has taken so far
+_UNASKED_SHARE = 0.04  # of the time that a benchmark has taken so far
 _THOROUGH_PROFILE_S = 0.3
 _BRIEF_PROFILE_S = 0.008
 _NOTHING = "Nothing that was measured accounts for the change"
@@ -35,6 +35,16 @@ def change_of(finding: Finding) -> Change | None:
 
 def _badness(change: Change) -> tuple[bool, float]:
     return change.slower, change.ratio
+
+
+def _ranked(gathered: Sequence[Evidence]) -> list[Clue]:
+    """Other flags, compilers or libraries account for no time by themselves, so they follow what does."""
+    clues = sorted((each for one in gathered for each in one.clues), key=lambda each: -each.weight)
+    if not (clause := next((one.toolchain for one in gathered if one.toolchain), None)):
+        return clues
+    if not clues or clues[0].weight < _ACCOUNTS:
+        return [clue("toolchain", 0.3, None, clause), *clues]
+    return [clues[0].model_copy(update={"text": clip(f"{clues[0].text[:-1]}; {clause}.")}), *clues[1:]]
 
 
 class Explainer:
@@ -83,13 +93,12 @@ class Explainer:
             finding.loops = next((one.loops for one in gathered if one.loops), None)
 
     def _reasons(self, gathered: Sequence[Evidence], identical: bool, thorough: bool) -> list[Reason]:
-        clues = sorted((clue for one in gathered for clue in one.clues), key=lambda clue: -clue.weight)
-        shown: dict[str, Clue] = {}
-        for clue in clues:
-            if clue.weight >= max(_WORTH_SHOWING, clues[0].weight / 5):
-                shown.setdefault(clue.text, clue)
-        reasons = [Reason(text=self._worded(text), kind=one.kind, function=one.function) for text, one in shown.items()]
-        if not clues or clues[0].weight < ACCOUNTS:
+        clues, shown = _ranked(gathered), dict[str, Clue]()
+        for one in clues:
+            if one.weight >= max(_WORTH_SHOWING, clues[0].weight / 5):
+                shown.setdefault(one.text, one)
+        reasons = [Reason(text=self._worded(text), kind=it.kind, function=it.function) for text, it in shown.items()]
+        if not clues or clues[0].weight < _ACCOUNTS:
             text = f"{_NOTHING}."
             if identical:
                 text = f"{_NOTHING}: both sides have the same code, launch and inputs."

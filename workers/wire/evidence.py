@@ -42,4 +42,6 @@ class Evidence(Model):
     """Of each launch by itself, where there are several."""
     group_sizes: tuple[list[list[Count]], list[list[Count]]] | None = None
     """Of each launch, where the code decides them."""
+    toolchain: Message | None = None
+    """A clause on how the compilers, flags or libraries differ."""
     unavailable: Annotated[list[Message], Field(max_length=8)] = []

@@ -28,3 +28,5 @@ class Lines(Record):
     """By a library that compiles kernels, in a call that was not the first."""
     allocated: Annotated[int, Limits(ge=0, le=2**61)]
     """The most bytes that it held at once on the host, as far as Python and NumPy know."""
+    versions: Annotated[dict[Name, Name], Limits(max_length=MAX_LINES)]
+    """Of Python, and of the libraries that are imported."""

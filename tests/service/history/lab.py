@@ -55,6 +55,8 @@ class Lab:
                 if self.workloads[head] != self.workloads[base]:
                     verdict = "workload_changed"
                 fields |= {"verdict": verdict, "change": change, "interval": (change - 0.002, change + 0.002)}
+                if verdict in ("slower", "faster"):
+                    fields["why"] = [{"text": f"`scale`: it takes {time_ns} ns ({base_ns} before)."}]
         if self.times[head] == REMOVED:
             fields |= {"status": None, "verdict": "removed", "base_status": None, "base_time_ns": None}
         wanted = [case for case in ({"n": n} for n in self.cases) if assignment.options.wants_case(case)]

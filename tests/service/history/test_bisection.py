@@ -19,6 +19,8 @@ def test_an_alert_over_64_commits_is_bisected_by_itself(lab):
     assert (bisection["steps"][-1]["base"], bisection["steps"][-1]["verdict"]) == (line[36], "slower")
     assert len(lab.live.report(bisection["steps"][0]["job_id"]).results) == 1
     assert lab.alerts("base", "commit", "commits", "state") == [(line[36], line[37], 1, "open")] * 2
+    told = [[reason["text"] for reason in one["why"]] for one in (bisection, *lab.items("/alerts"))]
+    assert told == [["`scale`: it takes 1050 ns (1000 before)."]] * 3
 
 
 def test_two_regressions_in_one_range_are_both_found(lab):

@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Callable
 from linecache import getline
 from pathlib import Path
+from platform import python_version
 from statistics import median
 from time import perf_counter, perf_counter_ns
-from types import CodeType, FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from kernwatch.reports.terms import clip
@@ -18,6 +19,7 @@ from kernwatch.workers.wire import traces as m
 _MOST_ROUNDS = 25
 _COMPILERS = ("triton", "torch/_dynamo", "torch/_inductor", "jax/", "numba/", "cupy/")
 _COMPILING = ("compile", "_compile", "compile_fx", "backend_compile", "compile_extra", "compile_using_nvrtc")
+_INLINE = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")  # frames of their own, but part of a line
 
 Place = tuple[CodeType, int]
 
@@ -46,7 +48,16 @@ class Tracer:
             )
             for code, number in sorted(times, key=lambda place: -times[place])[: m.MAX_LINES]
         ]
-        return m.Lines(lines=lines, compilations=compilations, allocated=allocated)
+        return m.Lines(lines=lines, compilations=compilations, allocated=allocated, versions=self._versions())
+
+    def _versions(self) -> dict[str, str]:
+        found = {"Python": python_version()}
+        for name, module in list(sys.modules.items()):
+            facts = vars(module) if type(module) is ModuleType and "." not in name else {}
+            installed = "site-packages" in str(facts.get("__file__")) or "dist-packages" in str(facts.get("__file__"))
+            if installed and isinstance(version := facts.get("__version__"), str) and version:
+                found[clip(name, 200)] = clip(str(version), 200)
+        return dict(list(found.items())[: m.MAX_LINES])
 
     def _is_own(self, code: CodeType) -> bool:
         return code.co_filename.startswith(self._root) and "site-packages" not in code.co_filename
@@ -57,7 +68,7 @@ class Tracer:
 
         def on_event(frame: FrameType, event: str, _: object) -> Any:
             nonlocal since
-            if event == "call" and not self._is_own(frame.f_code):
+            if event == "call" and (frame.f_code.co_name in _INLINE or not self._is_own(frame.f_code)):
                 return None
             if places:
                 times[places[-1]] += perf_counter_ns() - since
@@ -87,9 +98,11 @@ class Tracer:
             code, caller = frame.f_code, frame if event == "c_call" else frame.f_back
             if event == "call" and code.co_name in _COMPILING and any(part in code.co_filename for part in _COMPILERS):
                 compilations += 1
+            while caller and caller.f_code.co_name in _INLINE:
+                caller = caller.f_back
             if event in ("call", "c_call") and caller and self._is_own(caller.f_code):
                 name = _name(code) if event == "call" else clip(getattr(called, "__qualname__", "?"), 200)
-                if not name.endswith(("_dispatcher", "<genexpr>")):  # NumPy's way into a function; a turn, not a call
+                if not name.endswith(("_dispatcher", *_INLINE)):  # the first is NumPy's way into a function
                     calls.setdefault((caller.f_code, caller.f_lineno), Counter())[name] += 1
 
         def counted(run: Callable[[], object]) -> object:

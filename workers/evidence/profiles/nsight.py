@@ -4,6 +4,8 @@ import csv
 import shutil
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from kernwatch.workers.evidence.code import sass
@@ -16,10 +18,12 @@ _INSTRUCTIONS = "smsp__inst_executed.sum"
 _LANES = "smsp__thread_inst_executed_per_inst_executed.ratio"
 _OCCUPANCY = "sm__warps_active.avg.pct_of_peak_sustained_active"
 _CONFLICTS = "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum"
-_DRAM = "dram__bytes.sum"
+_BYTES = "bytes"
+_SECTOR_BYTES = 32
 _SECTORS = {kind: f"l1tex__t_sectors_pipe_lsu_mem_global_op_{op}.sum" for kind, op in (("load", "ld"), ("store", "st"))}
 _REQUESTS = {kind: name.replace("sectors", "requests") for kind, name in _SECTORS.items()}
-_METRICS = _INSTRUCTIONS, _LANES, _OCCUPANCY, _CONFLICTS, _DRAM, *_SECTORS.values(), *_REQUESTS.values()
+_METRICS = _INSTRUCTIONS, _LANES, _OCCUPANCY, _CONFLICTS, *_SECTORS.values(), *_REQUESTS.values()
+_NOTABLE_RATE = 100  # bytes a nanosecond
 _LIMIT_S = 60
 
 Figures = Mapping[str, float]
@@ -46,7 +50,9 @@ def profile_launches(argv: Sequence[str | Path], report: Path) -> list[tuple[Fig
     wanted = "--section", "SourceCounters", "--metrics", ",".join(_METRICS)
     _ncu(*untouched, *wanted, "--force-overwrite", "--export", report, *argv)
     pages = "--import", report, "--csv", "--print-units", "base", "--page"
-    return list(zip(read_figures(_ncu(*pages, "raw")), read_code(_ncu(*pages, "source")), strict=False))
+    with ThreadPoolExecutor() as pool:
+        raw, source = pool.map(partial(_ncu, *pages), ("raw", "source"))
+    return list(zip(read_figures(raw), read_code(source), strict=False))
 
 
 def read_figures(text: str) -> list[Figures]:
@@ -88,6 +94,9 @@ def compare_figures(before: Figures, after: Figures, change: Change, name: str) 
             yield clue(kind, weight, name, text.format(*(number(value, "0") for value in values)))
 
     both = {metric: (before[metric], after[metric]) for metric in before.keys() & after.keys()}
+    # The counters of the memory itself would include other processes' traffic, and the profiler's own.
+    touched = [_SECTOR_BYTES * sum(side.get(metric, 0) for metric in _SECTORS.values()) for side in (before, after)]
+    both[_BYTES] = touched[0], touched[1]
     for kind in _SECTORS:
         if min(requests := both.get(_REQUESTS[kind], (0, 0))) and (sectors := both.get(_SECTORS[kind])):
             each = [count / asked for count, asked in zip(sectors, requests, strict=True)]
@@ -101,7 +110,7 @@ def compare_figures(before: Figures, after: Figures, change: Change, name: str) 
         (_LANES, "divergence", 0.88, True, "on average {1} of a warp's threads are active ({0} before)"),
         (_OCCUPANCY, "occupancy", 0.5, True, "its achieved occupancy is {1}% ({0}% before)"),
         (_INSTRUCTIONS, "instructions", 0.4, False, "its warps execute {1} instructions ({0} before)"),
-        (_DRAM, "memory", 0.45, False, "it moves {1} bytes to and from the GPU's memory ({0} before)"),
+        (_BYTES, "memory", 0.45, False, "its loads and stores touch {1} bytes of global memory ({0} before)"),
     ):
-        if (values := both.get(metric)) and (metric != _DRAM or max(values) > 100 * change.slow_ns):
+        if (values := both.get(metric)) and (metric != _BYTES or max(values) > _NOTABLE_RATE * change.slow_ns):
             yield from said(kind, strength * grown(values, inverse), text, values)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from kernwatch.workers.evidence.calls import gpu_differences, line_differences
+from kernwatch.workers.evidence.toolchains import library_versions
 from kernwatch.workers.host.capability import compute_capability
 from kernwatch.workers.pipeline.calls.callers import Caller, Parents
 from kernwatch.workers.pipeline.calls.side import CallCandidate, Side
@@ -36,9 +37,11 @@ def explain_calls(findings: Iterable[Finding], parents: Parents, work: Work, exp
                 gathered.append(
                     Evidence(clues=list(gpu_differences(base.profile, head.profile, change, on_host, capability)))
                 )
-            if on_host:
+            if on_host or base.side.planner.interpreter != head.side.planner.interpreter:
                 with work.locks.verifying(work.device.hardware):
                     before, after = (lines(one, explainer.profile_s(thorough)) for one in (base, head))
+                gathered.append(Evidence(toolchain=library_versions(before.versions, after.versions)))
+            if on_host:
                 clues = sorted(line_differences(before, after, change), key=lambda clue: -clue.weight)[:50]
                 if work.device.kind == "gpu":  # a line that waits for the GPU only repeats what its kernels say
                     clues = [one.model_copy(update={"weight": one.weight * 0.9}) for one in clues]

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from math import prod
 
-from kernwatch.workers.evidence.launches import launch_differences, launch_times, paired_launches, toolchain
+from kernwatch.workers.evidence.launches import launch_differences, launch_times, paired_launches
 from kernwatch.workers.evidence.resources import Resources, resource_differences
+from kernwatch.workers.evidence.toolchains import toolchain
 from kernwatch.workers.evidence.wording import Change, clue
 from kernwatch.workers.host.capability import compute_capability
 from kernwatch.workers.pipeline.kernels.candidate import KernelCandidate
 from kernwatch.workers.pipeline.kernels.rig import Rig
-from kernwatch.workers.pipeline.why import ACCOUNTS, Explainer
+from kernwatch.workers.pipeline.why import Explainer
 from kernwatch.workers.pipeline.work import Finding
 from kernwatch.workers.wire.evidence import Clue, Evidence, ExplainKernels
 from kernwatch.workers.wire.plans import LocalMemory
@@ -32,19 +33,13 @@ def explain_kernels(finding: Finding, rig: Rig, explainer: Explainer) -> None:
                 found = found if finding.identical else rig.evidence(request)
             finally:
                 clues = [*found.clues, *_launch_clues(base, head, found, change, rig.device.hardware)]
-                gathered.append(found.model_copy(update={"clues": _with_toolchain(clues, base, head)}))
+                gathered.append(found.model_copy(update={"clues": clues, "toolchain": _toolchain(base, head)}))
 
 
-def _with_toolchain(clues: list[Clue], base: KernelCandidate, head: KernelCandidate) -> list[Clue]:
-    """Other flags or another compiler account for no time by themselves, so they follow what does."""
+def _toolchain(base: KernelCandidate, head: KernelCandidate) -> str | None:
     recipes = [[launch.recipe for launch in one.launches] for one in (base, head)]
     pairs = ((recipes[0][old], recipes[1][new]) for old, new in paired_launches(*recipes))
-    if base.same_code(head) or not (clause := next(filter(None, (toolchain(*pair) for pair in pairs)), None)):
-        return clues
-    best = max(clues, key=lambda one: one.weight, default=None)
-    if best is None or best.weight < ACCOUNTS:
-        return [*clues, clue("toolchain", 0.3, None, clause)]
-    return [one.model_copy(update={"text": f"{one.text[:-1]}; {clause}."}) if one is best else one for one in clues]
+    return None if base.same_code(head) else next(filter(None, (toolchain(*pair) for pair in pairs)), None)
 
 
 def _launch_clues(

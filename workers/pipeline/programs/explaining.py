@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 
+from kernwatch.workers.evidence.toolchains import build_command
 from kernwatch.workers.pipeline.programs.program import Entry
 from kernwatch.workers.pipeline.why import Explainer
 from kernwatch.workers.pipeline.work import Finding, Work
-from kernwatch.workers.wire.evidence import ExplainEntry
+from kernwatch.workers.wire.evidence import Evidence, ExplainEntry
 
 _SHORTEST_PROFILE_S = 0.02  # or the program's start would have most of the samples
 
@@ -24,4 +25,5 @@ def explain_entries(findings: Iterable[Finding], work: Work, explainer: Explaine
             thorough=thorough,
         )
         with explainer.gathering(finding, thorough) as gathered, work.locks.verifying(work.device.hardware):
+            gathered.append(Evidence(toolchain=build_command(*(site.suite.build for site in request.sites))))
             gathered.append(head.program.evidence(request))
