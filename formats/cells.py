@@ -81,6 +81,8 @@ def date_order(column: Iterable[str]) -> str | None:
 def _zone(name: str | None, offset: int | None) -> int | None:
     if name and offset is None:
         raise LookupError(name)
+    if abs(offset or 0) >= 86_400:
+        raise ValueError(offset)
     return offset
 
 

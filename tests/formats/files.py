@@ -111,7 +111,9 @@ def asv_folder():
 def zipped(files):
     with ZipFile(packed := io.BytesIO(), "w") as archive:
         for name, content in files.items():
-            archive.writestr(name, content if isinstance(content, str) else json.dumps(content))
+            archive.writestr(
+                name, content.encode(errors="replace") if isinstance(content, str) else json.dumps(content)
+            )
     return packed.getvalue()
 
 

@@ -71,6 +71,7 @@ def test_a_date_is_read_rightly_or_called_ambiguous(seconds, form, told):
         assert not told and "could have the day or the month first" in str(error)
 
 
+@example("2024-01-31T12:00:00+31:00")
 @example(f"2024-01-31 12:{'9' * 30}")
 @given(st.sampled_from(["2024-01-31T12:00:00+01:00", "Jan 5, 2024 3:04:05 PM GMT+2", "45322,5"]).flatmap(damaged_text))
 def test_any_text_is_a_date_or_is_refused_in_our_words(text):
