@@ -11,12 +11,14 @@ from kernwatch.cli.groups import with_groups
 if TYPE_CHECKING:
     import httpx
 
-fleet = typer.Typer(help="List, add, drain and remove a service's workers.", no_args_is_help=True)
+fleet = typer.Typer(help="List, add, drain and remove a service's workers, and list its pools.", no_args_is_help=True)
 
 Named = Annotated[str, typer.Argument(metavar="WORKER", help="Its name or id, from `kernwatch fleet list`.")]
 
 
 def _state(worker: dict[str, Any]) -> str:
+    if "state" in worker:  # a pool
+        return str(worker["state"])
     if not worker["online"]:
         return "offline"
     if worker["draining"]:
@@ -24,14 +26,14 @@ def _state(worker: dict[str, Any]) -> str:
     return "busy" if worker["busy"] else "online"
 
 
-def _find(client: "httpx.Client", name: str) -> dict[str, Any]:
-    workers = list(items(client, "/workers"))
-    found = [one for one in workers if name in (one["id"], one["name"])]
+def _find(client: "httpx.Client", name: str, kind: str = "worker") -> dict[str, Any]:
+    workers = list(items(client, f"/{kind}s"))
+    found = [one for one in workers if name in (str(one["id"]), one["name"])]
     if not found:
-        refuse(f"there is no worker {name!r}; there are: {', '.join(repr(one['name']) for one in workers) or 'none'}")
+        refuse(f"there is no {kind} {name!r}; there are: {', '.join(repr(one['name']) for one in workers) or 'none'}")
     if len(found) > 1:
         choices = ", ".join(f"{one['id']} ({_state(one)})" for one in found)
-        refuse(f"several workers are named {name!r}; give the id of one: {choices}")
+        refuse(f"several {kind}s are named {name!r}; give the id of one: {choices}")
     return found[0]
 
 
@@ -50,6 +52,34 @@ def list_workers(connection: Connection) -> None:
             for one in items(client, "/workers")
         ]
     print_table(("name", "state", "labels", "id", "devices"), rows)
+
+
+@fleet.command("pools")
+@with_groups
+def list_pools(connection: Connection) -> None:
+    """Show the pools whose workers start on demand, and why their tasks wait."""
+    from kernwatch.cli.printing import print_table
+
+    columns = "id", "name", "state", "waiting", "pending", "running", "message"
+    with connection.open() as client:
+        rows = [tuple(str(pool[column]) for column in columns) for pool in items(client, "/pools")]
+    print_table(("id", "name", "state", "tasks waiting", "workers pending", "running", "message"), rows)
+
+
+@fleet.command("forget")
+@with_groups
+def forget_pool(
+    pool: Annotated[str, typer.Argument(help="Its name or id, from `kernwatch fleet pools`.")],
+    *,
+    yes: Yes = False,
+    connection: Connection,
+) -> None:
+    """Forget a pool, so that reports no longer miss its devices. One whose autoscaler still runs comes back."""
+    with connection.open() as client:
+        found = _find(client, pool, "pool")
+        confirm(f"Forget the pool {found['name']}, which is {_state(found)}?", yes)
+        call(client, "DELETE", f"/pools/{found['id']}")
+    typer.echo(f"Forgot {found['name']}")
 
 
 @fleet.command("add")

@@ -17,6 +17,7 @@ from kernwatch.service.api import (
     export,
     imports,
     jobs,
+    pools,
     projects,
     pulls,
     series,
@@ -27,7 +28,7 @@ from kernwatch.service.api.dependencies import ServiceDep
 from kernwatch.service.calls import workflows
 from kernwatch.service.calls.durable import Periodic
 from kernwatch.service.context import Service, open_service
-from kernwatch.service.fleet import sweeps
+from kernwatch.service.fleet import demand, sweeps
 from kernwatch.service.fleet.replicas import run_replica
 from kernwatch.service.forges.github.webhooks import MAX_DELIVERY_BYTES
 from kernwatch.service.history import job_results, polling
@@ -48,6 +49,7 @@ ROUTERS: list[APIRouter] = [
     tokens.router,
     jobs.router,
     workers.router,
+    pools.router,
     branches.router,
     series.router,
     alerts.router,
@@ -115,7 +117,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.state.body_limits = dict(BODY_LIMITS)
     app.add_middleware(RequestLimits, larger=app.state.body_limits)
     add_refusals(app)
-    add_metrics(app, service, API)
+    add_metrics(app, service, API, demand.waiting_by_name)
     app.get("/healthz", tags=["service"])(health)
     for router in ROUTERS:
         app.include_router(router, prefix=API)

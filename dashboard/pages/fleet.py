@@ -1,4 +1,4 @@
-"""Workers, their devices, and how noisy each device's recent comparisons were."""
+"""Pools, workers, their devices, and how noisy each device's recent comparisons were."""
 
 from collections import defaultdict
 from statistics import median
@@ -11,14 +11,16 @@ from sqlalchemy.orm import Session
 from kernwatch.dashboard.pages.visit import VisitDep, page_router
 from kernwatch.reports.models import Result
 from kernwatch.service.access.tokens import Caller
+from kernwatch.service.fleet.demand import pool_views, visible_pools
 from kernwatch.service.jobs.views import visible_workers, worker_views
-from kernwatch.service.store.tables import Project, ResultRow, Task, Worker
+from kernwatch.service.store.tables import Pool, Project, ResultRow, Task, Worker
 from kernwatch.service.web.paging import Paging
 
 router = page_router()
 
 RECENT_TASKS = 2000
 RECENT_RESULTS = 100
+MAX_POOLS = 200
 
 
 class Noise(NamedTuple):
@@ -61,6 +63,9 @@ def fleet_page(visit: VisitDep, project: str = "", cursor: str | None = None) ->
     with visit.service.database.read() as session:
         rows = session.scalars(paging.narrow(visible_workers(visit.caller), Worker.id)).all()
         workers = paging.page(worker_views(session, rows), lambda view: view.id)
-        models = {(str(device.backend), device.name) for worker in workers.items for device in worker.devices}
+        listed = visible_pools(visit.caller).order_by(Pool.name, Pool.id).limit(MAX_POOLS)
+        pools = [] if cursor else pool_views(session, session.scalars(listed).all())
+        devices = [device for one in (workers.items, pools) for owner in one for device in owner.devices]
+        models = {(str(device.backend), device.name) for device in devices}
         noise = _noise(session, visit.caller, models)
-    return visit.page("fleet.html", visit.chosen_project(project), workers=workers, noise=noise)
+    return visit.page("fleet.html", visit.chosen_project(project), workers=workers, pools=pools, noise=noise)

@@ -16,7 +16,7 @@ class Mark(NamedTuple):
 _LOOKS = {
     ("slower", "▲"): ["slower", "bad"],
     ("faster", "▼"): ["faster"],
-    ("failed", "✕"): ["wrong", "build_failed", "crashed", "timed_out", "failed", "offline"],
+    ("failed", "✕"): ["wrong", "build_failed", "crashed", "timed_out", "failed", "failing", "offline"],
     ("unsure", "?"): ["inconclusive", "mixed", "unclear", "ambiguous", "unconfirmed"],
     ("unsure", "≠"): ["workload_changed"],
     ("unsure", "!"): ["open", "nothing measured", "draining", "drained"],

@@ -12,7 +12,7 @@ from kernwatch.service.context import Service
 from kernwatch.service.errors import ForbiddenError, NotFoundError, UnauthorizedError
 from kernwatch.service.store.database import insert
 from kernwatch.service.store.locks import lock_rows
-from kernwatch.service.store.tables import Project, Role, Token, Worker, now
+from kernwatch.service.store.tables import Pool, Project, Role, Token, Worker, now
 
 _GRANTS: dict[Role, tuple[Role, ...]] = {
     "admin": ("admin", "submit", "read", "worker"),
@@ -81,6 +81,8 @@ def revoke_token(session: Session, token_id: int) -> None:
     token.revoked_at = token.revoked_at or now()
     lock_rows(session, Worker, Worker.token_id == token_id)
     session.execute(update(Worker).where(Worker.token_id == token_id).values(stopped=True, online_until=now()))
+    lock_rows(session, Pool, Pool.token_id == token_id)
+    session.execute(update(Pool).where(Pool.token_id == token_id).values(online_until=now()))
 
 
 def authenticate(service: Service, secret: str, client: Address | None) -> Caller:

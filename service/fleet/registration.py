@@ -1,12 +1,14 @@
 """Workers coming and going."""
 
-from sqlalchemy import delete, select
+from sqlalchemy import and_, delete, select
 from sqlalchemy.orm import Session
 
 from kernwatch.service.access.tokens import Caller
 from kernwatch.service.context import Service
 from kernwatch.service.errors import ConflictError, NotFoundError
 from kernwatch.service.fleet.attempts import end_attempt
+from kernwatch.service.fleet.demand import DEPARTED_KEPT_S
+from kernwatch.service.fleet.pools import learn_from
 from kernwatch.service.jobs.availability import online_until
 from kernwatch.service.jobs.device_names import named
 from kernwatch.service.jobs.lifecycle import queue_waiting_jobs
@@ -17,19 +19,24 @@ from kernwatch.workers.protocol import Registration
 
 
 def register_worker(service: Service, caller: Caller, worker_id: str, registration: Registration) -> None:
-    facts = registration.model_dump(mode="json", exclude={"pool"})
+    facts = registration.model_dump(mode="json")
     with service.database.write() as session:
         earlier = session.get(Worker, worker_id, with_for_update=True)
         if earlier is not None and earlier.token_id != caller.token_id:
             raise ConflictError(f"Worker {worker_id} registered with another token. Choose a new id.")
+        first_devices = earlier is None or not earlier.devices
         facts["devices"] = [named(session, caller.project_id, device) for device in registration.devices]
         times = {"seen_at": now(), "online_until": online_until(service), "stopped": False}
-        session.merge(Worker(id=worker_id, token_id=caller.token_id, project_id=caller.project_id, **facts, **times))
-        # What a restarted worker left behind.
+        owner = {"token_id": caller.token_id, "project_id": caller.project_id}
+        worker = session.merge(Worker(id=worker_id, **owner, **facts, **times))
+        # What a restarted worker left behind, and pools' workers, which never come back.
         gone = Worker.name == registration.name, Worker.online_until <= now(), Worker.project_id == caller.project_id
-        left = session.scalars(select(Worker.id).where(*gone).with_for_update(skip_locked=True)).all()
+        departed = Worker.pool.is_not(None) & (Worker.online_until < now(-DEPARTED_KEPT_S))
+        left = session.scalars(select(Worker.id).where(and_(*gone) | departed).with_for_update(skip_locked=True)).all()
         session.execute(delete(Worker).where(Worker.id.in_(left)))
         fill_ceilings(session, worker_id, facts["devices"])
+        if worker.pool:
+            learn_from(session, worker, newest=first_devices)
     queue_waiting_jobs(service)
 
 

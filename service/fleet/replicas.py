@@ -16,7 +16,7 @@ from kernwatch.service.calls.durable import Periodic
 from kernwatch.service.context import Service
 from kernwatch.service.jobs.availability import online_until
 from kernwatch.service.store.locks import lock_rows
-from kernwatch.service.store.tables import Attempt, Replica, Task, Worker, now
+from kernwatch.service.store.tables import Attempt, Pool, Replica, Task, Worker, now
 
 logger = logging.getLogger(__name__)
 
@@ -83,6 +83,8 @@ def _forgive_silence(service: Service, session: Session) -> None:
     session.execute(update(Worker).where(*were_online).values(online_until=online_until(service)))
     running = Attempt.outcome == "running", Attempt.task_id.in_(lock_rows(session, Task, Task.state == "running"))
     session.execute(update(Attempt).where(*running).values(expires_at=now(service.settings.lease_s)))
+    pools = lock_rows(session, Pool, Pool.online_until > last)
+    session.execute(update(Pool).where(Pool.id.in_(pools)).values(online_until=online_until(service)))
 
 
 def _take_over(service: Service, replica_id: str) -> None:

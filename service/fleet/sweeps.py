@@ -1,18 +1,18 @@
 """Noticing what did not happen: attempts that fell silent, and work that no device came for."""
 
-import json
-
 from sqlalchemy import delete, select, update
 
 from kernwatch.service.calls.durable import durable
 from kernwatch.service.context import Service
 from kernwatch.service.fleet.attempts import end_attempt, fail_task
 from kernwatch.service.fleet.replicas import was_down
-from kernwatch.service.jobs.availability import is_online, known_workers, may_take
+from kernwatch.service.jobs.availability import is_reliable, known_pools, known_providers
 from kernwatch.service.jobs.lifecycle import queue_waiting_jobs, stop_job
+from kernwatch.service.jobs.pools import NEEDS, Needs, awaits_a_pool, explain, serves
 from kernwatch.service.jobs.queueing import why_no_device
+from kernwatch.service.jobs.requests import JobRequest
 from kernwatch.service.store.locks import lock_job, lock_task
-from kernwatch.service.store.tables import Attempt, Job, Task, Worker, now
+from kernwatch.service.store.tables import Attempt, Job, Pool, Task, Worker, now
 
 WORKER_KEPT_S = 30 * 86_400
 
@@ -33,6 +33,7 @@ def sweep(service: Service) -> None:
 def forget_workers(service: Service) -> None:
     with service.database.write() as session:
         session.execute(delete(Worker).where(Worker.seen_at < now(-WORKER_KEPT_S)))
+        session.execute(delete(Pool).where(Pool.seen_at < now(-WORKER_KEPT_S)))
 
 
 def _expire_attempts(service: Service) -> None:
@@ -55,26 +56,21 @@ def _fail_waiting_jobs(service: Service) -> None:
     for job_id in job_ids:
         with service.database.write() as session:
             job = lock_job(session, job_id)  # While it waits, it has no tasks to lock first.
-            if job.waiting_since is not None:
-                reason = why_no_device(job, known_workers(session))
+            providers, request = known_providers(session), JobRequest.model_validate(job.request)
+            if job.waiting_since is not None and not awaits_a_pool(job, request, providers):
+                reason = why_no_device(job, providers)
                 stop_job(service, session, job_id, "failed", f"No device took the job within {wait_s:g} s. {reason}")
 
 
 def _mark_stranded_tasks(service: Service) -> None:
     """Looks at each kind of queued task once, however many of it there are."""
-    needs = Task.project_id, Task.trusted, Task.labels, Task.protocol, Task.backend, Task.device
-    columns = *needs, Task.stranded_since.is_not(None)
+    columns = *NEEDS, Task.stranded_since.is_not(None)
     with service.database.read() as session:
         kinds = session.execute(select(*columns).where(Task.state == "queued").distinct()).all()
-        online = list(filter(is_online, known_workers(session))) if kinds else []
+        reliable = list(filter(is_reliable, known_providers(session))) if kinds else []
     for kind in kinds:
-        project_id, trusted, labels, protocol, backend, name, marked = kind
-        stranded = not any(
-            (device["backend"], device["name"]) == (backend, name)
-            for worker in online
-            if may_take(worker, project_id, trusted, json.loads(labels), protocol)
-            for device in worker.devices
-        )
+        *needs, marked = kind
+        stranded = not any(serves(provider, Needs(*needs)) for provider in reliable)
         if stranded != marked:
             alike = (column == value for column, value in zip(columns, kind, strict=True))
             tasks = select(Task.id).where(Task.state == "queued", *alike).with_for_update(skip_locked=True)
@@ -92,4 +88,7 @@ def _fail_stranded_tasks(service: Service) -> None:
             task = session.scalar(overdue.with_for_update(skip_locked=True, key_share=True))
             if task is None:
                 return
-            fail_task(service, session, task, f"The device went offline, and was not back within {wait_s:g} s.")
+            needs = Needs(*(getattr(task, name) for name in Needs._fields))
+            pools = explain(pool for pool in known_pools(session) if serves(pool, needs))
+            reason = f"The device went offline, and was not back within {wait_s:g} s. {pools}"
+            fail_task(service, session, task, reason.strip())

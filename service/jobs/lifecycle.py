@@ -12,7 +12,7 @@ from kernwatch.service.access.tokens import Caller
 from kernwatch.service.calls.durable import RetryLaterError, defer, durable
 from kernwatch.service.context import Service
 from kernwatch.service.errors import ConflictError, TooManyError
-from kernwatch.service.jobs.availability import known_workers
+from kernwatch.service.jobs.availability import known_providers
 from kernwatch.service.jobs.queueing import queue_tasks
 from kernwatch.service.jobs.requests import DEFAULT_PRIORITY, JobRequest
 from kernwatch.service.jobs.results import store_gaps
@@ -99,7 +99,7 @@ def _check_backlog(service: Service, project: Project) -> None:
 
 def _queue_or_fail(service: Service, session: Session, job: Job) -> None:
     if job.sources["benchmarks"]:
-        queue_tasks(service, session, job, known_workers(session))
+        queue_tasks(service, session, job, known_providers(session))
     else:
         where = f" under {', '.join(job.sources['paths'])}" if job.sources["paths"] else ""
         stop_job(service, session, job.id, "failed", clip(f"Commit {job.head[:10]} has no bench.py{where}."))
@@ -109,7 +109,7 @@ def queue_waiting_jobs(service: Service) -> None:
     with service.database.read() as session:
         waiting = select(Job.id).where(Job.state == "queued", Job.waiting_since.is_not(None)).order_by(Job.id)
         job_ids = session.scalars(waiting).all()
-        workers = known_workers(session) if job_ids else []
+        workers = known_providers(session) if job_ids else []
     for job_id in job_ids:
         with service.database.write() as session:
             job = lock_job(session, job_id)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from sqlalchemy import insert
 from sqlalchemy.orm import Session
@@ -9,13 +10,14 @@ from sqlalchemy.orm import Session
 from kernwatch.reports.backends import Backend
 from kernwatch.reports.models import Device, Gap, clip
 from kernwatch.service.context import Service
-from kernwatch.service.jobs.availability import is_online, may_take
+from kernwatch.service.jobs.availability import Provider, is_online, is_reliable, may_take
 from kernwatch.service.jobs.compatibility import newer_option, protocol_for
 from kernwatch.service.jobs.device_names import as_registered
+from kernwatch.service.jobs.pools import awaits_a_pool, explain, former_devices, new_pools_for
 from kernwatch.service.jobs.requests import JobRequest
 from kernwatch.service.jobs.results import store_gaps
 from kernwatch.service.jobs.sources import JobSources
-from kernwatch.service.store.tables import Job, Task, Worker, now
+from kernwatch.service.store.tables import Job, Pool, Task, now
 from kernwatch.workers.protocol import FIRST_PROTOCOL
 
 DeviceModel = tuple[Backend, str]
@@ -31,28 +33,33 @@ def _upgrade(job: Job, request: JobRequest) -> str:
     return f"The job uses {_novelty(job, request)}, which needs a newer worker. Upgrade kernwatch on the device's host."
 
 
-def _able(workers: Iterable[Worker], job: Job, request: JobRequest, protocol: int) -> list[Worker]:
+def _able(workers: Iterable[Provider], job: Job, request: JobRequest, protocol: int) -> list[Provider]:
     return [worker for worker in workers if may_take(worker, job.project_id, job.trusted, request.labels, protocol)]
 
 
-def _models(workers: Iterable[Worker], request: JobRequest) -> list[DeviceModel]:
-    """A request may call a device by its pool's name, or by the one that its driver gives it today."""
+def _models(workers: Iterable[Provider], request: JobRequest) -> list[DeviceModel]:
+    return _wanted((device for worker in workers for device in worker.devices), request)
+
+
+def _wanted(offered: Iterable[dict[str, Any]], request: JobRequest) -> list[DeviceModel]:
+    """A request may call a device by its model's name, or by the one that its driver gives it today."""
     devices = {
         (device["backend"], device["name"], called["name"]): called
-        for worker in workers
-        for device in worker.devices
+        for device in offered
         for called in (device, as_registered(device))
     }
     return sorted({key[:2] for key, device in devices.items() if request.wants(Device.model_validate(device))})
 
 
-def queue_tasks(service: Service, session: Session, job: Job, workers: Sequence[Worker]) -> None:
-    """Queues the job's tasks or, if no online device matches, says why it waits. The caller holds the job's lock."""
+def queue_tasks(service: Service, session: Session, job: Job, workers: Sequence[Provider]) -> None:
+    """Queues the job's tasks or says why it waits: for a device, or to learn a pool's. The caller holds its lock."""
     request = JobRequest.model_validate(job.request)
     protocol = protocol_for(_novelty(job, request))
     models = _models(filter(is_online, _able(workers, job, request, protocol)), request)
-    if not models:
-        job.waiting_since = job.waiting_since or now()
+    awaited = awaits_a_pool(job, request, workers)
+    if awaited or not models:
+        # Time in a scheduler's queue does not count towards the limit on waiting.
+        job.waiting_since = now() if awaited else job.waiting_since or now()
         job.message = f"Waiting for a device. {why_no_device(job, workers)}"
         return
 
@@ -75,10 +82,21 @@ def queue_tasks(service: Service, session: Session, job: Job, workers: Sequence[
     service.wakeups.announce(session)
 
 
-def _missing_devices(job: Job, request: JobRequest, served: list[DeviceModel], workers: Sequence[Worker]) -> list[Gap]:
+def _missing_devices(
+    job: Job, request: JobRequest, served: list[DeviceModel], workers: Sequence[Provider]
+) -> list[Gap]:
     of_any_age = _able(workers, job, request, FIRST_PROTOCOL)
     known, online = _models(of_any_age, request), _models(filter(is_online, of_any_age), request)
+    new_pools = new_pools_for(job, request, workers)
+    pools = [pool for pool in of_any_age if isinstance(pool, Pool) and pool.proven]
     return [
+        *(Gap(reason=f"A pool's devices were left out. {explain([pool])}") for pool in new_pools),
+        *(
+            Gap(reason=f"The newest worker of pool {pool.name} lacked the device.", backend=model[0], device=model[1])
+            for pool in pools
+            for model in _wanted(former_devices(pool), request)
+            if model not in known
+        ),
         *(
             Gap(reason=_upgrade(job, request) if model in online else OFFLINE, backend=model[0], device=model[1])
             for model in known
@@ -97,9 +115,20 @@ def _missing_devices(job: Job, request: JobRequest, served: list[DeviceModel], w
     ]
 
 
-def why_no_device(job: Job, workers: Sequence[Worker]) -> str:
+def why_no_device(job: Job, workers: Sequence[Provider]) -> str:
     request = JobRequest.model_validate(job.request)
+    new_pools = new_pools_for(job, request, workers)
+    able = _able(workers, job, request, FIRST_PROTOCOL)
+    offline = [pool for pool in able if isinstance(pool, Pool) and not is_online(pool) and _models([pool], request)]
+    if pools := [*filter(is_reliable, new_pools)] or new_pools + offline:
+        return explain(pools)
     online = [worker for worker in workers if is_online(worker) and worker.project_id in (None, job.project_id)]
+    ruled_out = [pool for pool in online if isinstance(pool, Pool) and not pool.proven]
+    notes = (f"Pool {pool.name} is for other devices, backends or labels." for pool in ruled_out[:10])
+    return " ".join([_why_no_worker(job, request, [one for one in online if one not in ruled_out]), *notes])
+
+
+def _why_no_worker(job: Job, request: JobRequest, online: list[Provider]) -> str:
     if not online:
         return "No worker is online: start one with `kernwatch worker --server URL`."
     if not (online := [worker for worker in online if not worker.draining]):

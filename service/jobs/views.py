@@ -10,7 +10,8 @@ from sqlalchemy.orm import Session
 from kernwatch.reports.backends import Backend
 from kernwatch.reports.models import Device
 from kernwatch.service.access.tokens import Caller
-from kernwatch.service.jobs.availability import is_online
+from kernwatch.service.jobs.availability import is_online, known_pools, still_counts
+from kernwatch.service.jobs.pools import NEEDS, Needs, explain, serves
 from kernwatch.service.store.tables import Attempt, Job, Project, Purpose, State, Task, Worker
 from kernwatch.service.web.bodies import View
 from kernwatch.workers.protocol import TaskProgress
@@ -86,6 +87,8 @@ class WorkerView(View):
     """It finishes its tasks, and gets no new ones."""
     busy: Sequence[str] = ()
     """The pieces of hardware that have a task."""
+    pool: str | None = None
+    """The one that it was started for. It is listed only while it is online."""
 
 
 def job_views(session: Session, jobs: Sequence[Job]) -> list[JobView]:
@@ -102,17 +105,34 @@ def job_views(session: Session, jobs: Sequence[Job]) -> list[JobView]:
         counts[job_id][state] += count
         if stranded:
             offline[job_id].add(device)
+    stalled = [id for id, count in counts.items() if count["queued"] and (offline[id] or not count["running"])]
+    reasons = _pools_reasons(session, stalled)
 
     def view(job: Job) -> JobView:
         fields = {name: getattr(job, name) for name in JobView.model_fields if hasattr(job, name)}
         fields |= {"project": projects[job.project_id], "progress": {"total": job.task_count, **counts[job.id]}}
         if offline[job.id]:
-            fields["message"] = (
-                f"Waiting for a device that went offline, or was drained: {'; '.join(sorted(offline[job.id]))}."
-            )
+            devices = "; ".join(sorted(offline[job.id]))
+            waiting = f"Waiting for a device that went offline, or was drained: {devices}."
+            fields["message"] = f"{waiting} {reasons.get(job.id, '')}".strip()
+        elif job.id in reasons:
+            fields["message"] = f"Waiting for a worker. {reasons[job.id]}"
         return JobView.model_validate(job.request | fields)
 
     return [view(job) for job in jobs]
+
+
+def _pools_reasons(session: Session, job_ids: list[int]) -> dict[int, str]:
+    """By job, what the pools that could take its queued tasks have to say."""
+    pools = [pool for pool in known_pools(session) if pool.message or not is_online(pool)] if job_ids else []
+    if not pools:
+        return {}
+    kinds: dict[int, list[Needs]] = defaultdict(list)
+    queued = select(Task.job_id, *NEEDS).where(Task.job_id.in_(job_ids), Task.state == "queued").distinct()
+    for job_id, *needs in session.execute(queued):
+        kinds[job_id].append(Needs(*needs))
+    reasons = {id: explain(pool for pool in pools if any(serves(pool, one) for one in kinds[id])) for id in kinds}
+    return {id: reason for id, reason in reasons.items() if reason}
 
 
 def task_views(session: Session, tasks: Sequence[Task]) -> list[TaskView]:
@@ -127,7 +147,7 @@ def task_views(session: Session, tasks: Sequence[Task]) -> list[TaskView]:
 def visible_workers(caller: Caller) -> Select[Worker]:
     """A worker that is limited to a private project is as private as that."""
     readable = select(Project.id).where(caller.readable())
-    return select(Worker).where(Worker.project_id.is_(None) | Worker.project_id.in_(readable))
+    return select(Worker).where(Worker.project_id.is_(None) | Worker.project_id.in_(readable), still_counts())
 
 
 def worker_views(session: Session, workers: Sequence[Worker]) -> list[WorkerView]:

@@ -1,6 +1,6 @@
 """The order in which a transaction locks rows, which keeps PostgreSQL from deadlocking:
 
-    a project, then workers, then tasks, then jobs
+    a project, then workers, then tasks, then jobs, then pools
 
 Rows of one table are locked by rising id. A transaction may leave out any step, and may take a row out of turn only
 with `skip_locked`, which never waits. A running attempt is changed under its task's lock. A job's tasks and log lines
@@ -13,10 +13,12 @@ from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from kernwatch.service.errors import NotFoundError
-from kernwatch.service.store.tables import Attempt, Job, Task, Worker
+from kernwatch.service.store.tables import Attempt, Job, Pool, Task, Worker
 
 
-def lock_rows(session: Session, table: type[Worker | Task | Job], *where: ColumnElement[bool]) -> Sequence[object]:
+def lock_rows(
+    session: Session, table: type[Worker | Task | Job | Pool], *where: ColumnElement[bool]
+) -> Sequence[object]:
     return session.scalars(select(table.id).where(*where).order_by(table.id).with_for_update(key_share=True)).all()
 
 

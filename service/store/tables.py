@@ -120,6 +120,47 @@ class Worker(Base):
     online_until: Mapped[datetime]
     draining: Mapped[bool] = mapped_column(default=False, server_default=false())
     stopped: Mapped[bool] = mapped_column(default=False)
+    pool: Mapped[str | None]
+    """The name of the one, among its token's, that it was started for."""
+
+
+class Pool(Base):
+    """Workers that a scheduler starts on demand. To a job it looks like one `Worker`."""
+
+    __tablename__ = "pools"
+    __table_args__ = (Index(None, "token_id", "name", unique=True), {"sqlite_autoincrement": True})
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    token_id: Mapped[int] = child_of("tokens.id")
+    project_id: Mapped[int | None] = child_of("projects.id")
+    name: Mapped[str]
+    seen_at: Mapped[datetime] = mapped_column(default=now)
+    online_until: Mapped[datetime] = mapped_column(default=now)
+
+    # From its autoscaler's latest `PoolState`.
+    digest: Mapped[str | None]
+    backends: Mapped[list[str]] = mapped_column(default=list)
+    patterns: Mapped[list[str]] = mapped_column(default=list)
+    """Parts of its devices' names."""
+    labels: Mapped[list[str]] = mapped_column(default=list)
+    pending: Mapped[int] = mapped_column(default=0)
+    running: Mapped[int] = mapped_column(default=0)
+    failing: Mapped[bool] = mapped_column(default=False)
+    message: Mapped[str] = mapped_column(default="")
+
+    # From its newest worker.
+    protocol: Mapped[int] = mapped_column(default=1)
+    sandboxed: Mapped[bool] = mapped_column(default=False)
+    devices: Mapped[list[Any]] = mapped_column(default=list)
+    former: Mapped[list[Any]] = mapped_column(default=list)
+    """The devices that only earlier workers had, each with `lost_at` as a Unix time."""
+
+    draining: ClassVar[bool] = False
+
+    @property
+    def proven(self) -> bool:
+        """Whether a worker has shown its devices."""
+        return bool(self.devices)
 
 
 class DeviceName(Base):

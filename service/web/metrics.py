@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from http import HTTPMethod
 from typing import get_args
 
@@ -25,11 +25,13 @@ logger = logging.getLogger("kernwatch.requests")
 
 BUCKETS_S = (0.005, 0.025, 0.1, 0.25, 1, 5, 30)
 
+WaitingByPool = Callable[[Session], Mapping[str, int]]
 
-def add_metrics(app: FastAPI, service: Service, api: str) -> None:
+
+def add_metrics(app: FastAPI, service: Service, api: str, waiting: WaitingByPool) -> None:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(_DatabaseCollector(service))
+    registry.register(_DatabaseCollector(service, waiting))
     app.add_middleware(
         _Observed,
         api=api,
@@ -73,7 +75,7 @@ class _Observed:
             route = self._api + route.removeprefix(self._api)  # an included route knows only its own part
         self._requests.labels(method, route, status).inc()
         self._seconds.labels(method, route).observe(seconds)
-        routine = method == "GET" or route.endswith(("/claim", "/heartbeat", "/results"))
+        routine = method == "GET" or route.endswith(("/claim", "/heartbeat", "/results", "/pools"))
         level = logging.WARNING if status >= 500 else logging.DEBUG if routine and status < 400 else logging.INFO
         fields = {"method": method, "path": scope["path"], "status": status, "ms": round(seconds * 1000, 1)}
         logger.log(level, "request", extra=fields | {"client": (scope.get("client") or [None])[0]})
@@ -82,13 +84,14 @@ class _Observed:
 class _DatabaseCollector(Collector):
     """The whole service's figures, so every replica gives the same."""
 
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, service: Service, waiting: WaitingByPool) -> None:
+        self._service, self._waiting = service, waiting
 
     def collect(self) -> Iterator[Metric]:
         try:
             with self._service.database.read() as session:
                 figures = [*_work(session), *_fleet(session, self._service.settings.lease_s)]
+                figures.append(_pools(self._waiting(session)))
         except SQLAlchemyError:
             figures = []
         yield GaugeMetricFamily("kernwatch_database_up", "Whether the database answered.", value=bool(figures))
@@ -100,6 +103,11 @@ def _counts(name: str, meaning: str, labels: list[str], counts: dict[tuple[str, 
     for values, count in counts.items():
         family.add_metric(values, count)
     return family
+
+
+def _pools(waiting: Mapping[str, int]) -> Metric:
+    counts: dict[tuple[str, ...], int] = {(name,): count for name, count in waiting.items()}
+    return _counts("kernwatch_pool_waiting_tasks", "Tasks that wait for a pool's workers.", ["pool"], counts)
 
 
 def _work(session: Session) -> Iterator[Metric]:

@@ -18,7 +18,7 @@ from kernwatch.reports.models import Report
 from kernwatch.service.app import create_app
 from kernwatch.service.jobs.lifecycle import cancel_job
 from kernwatch.service.settings import Settings
-from kernwatch.service.store.tables import OPEN, Call, Job, Project, Worker, now
+from kernwatch.service.store.tables import OPEN, Call, Job, Pool, Project, Worker, now
 from tests.service.postgres import shared_postgres
 from tests.service.simulated import SimulatedWorker, one_result
 
@@ -103,9 +103,10 @@ class LiveService:
         wait_for(lambda: not due())
 
     def reset(self):
-        """Cancels open jobs and forgets all workers, so that the next test's queue is its own."""
+        """Cancels open jobs and forgets all workers and pools, so that the next test's queue is its own."""
         with self.service.database.write() as session:
             session.execute(delete(Worker))
+            session.execute(delete(Pool))
             job_ids = session.scalars(select(Job.id).where(Job.state.in_(OPEN))).all()
         for job_id in job_ids:
             cancel_job(self.service, job_id)

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
@@ -49,6 +50,8 @@ class Scaler:
         """The jobs whose workers have registered."""
         self._demands: dict[str, Demand] = {}
         self._troubles = {name: Trouble() for name in pools}
+        self._turns = list(pools)
+        """The pool that was served longest ago comes first."""
         self._outage = ""
         self._said: dict[str, str] = {}
         self._changed_at, self._look_at = clock(), clock()
@@ -139,7 +142,7 @@ class Scaler:
         """The newest first, since the others have waited longer. A running worker leaves by itself."""
         for job in sorted(self._jobs.values(), key=lambda job: -job.id):
             outdated = job.pool not in self._pools or self._pools[job.pool].digest != job.digest
-            if job.state == "PENDING" and (outdated or self._coming(job.pool) > self._demands[job.pool].waiting):
+            if job.state == "PENDING" and (outdated or self._can_spare(job.pool)):
                 try:
                     self._cluster.withdraw(job)
                 except SlurmError as error:
@@ -149,6 +152,14 @@ class Scaler:
                 self._jobs[job.id] = replace(job, state="COMPLETING")
                 log.info("job withdrawn", extra={"pool": job.pool, "slurm_job": job.id})
 
+    def _can_spare(self, name: str) -> bool:
+        """Too few tasks wait, or its place in a long queue keeps out a pool that has far fewer workers."""
+        if self._coming(name) > self._demands[name].waiting:
+            return True
+        staying = Counter(job.pool for job in self._jobs.values() if job.state != "COMPLETING")
+        others = (other for other in self._pools if self._wants_another(other) and not self._troubles[other].count)
+        return staying.total() >= self._max_workers and any(staying[other] + 1 < staying[name] for other in others)
+
     def _wants_another(self, name: str) -> bool:
         demand, trouble = self._demands[name], self._troubles[name]
         # One at a time until a worker is known to start.
@@ -157,8 +168,10 @@ class Scaler:
         return room and self._coming(name) < wanted and self._clock() >= trouble.retry_at
 
     def _submit_missing(self) -> None:
-        while len(self._jobs) < self._max_workers and (wanting := [*filter(self._wants_another, self._pools)]):
+        while len(self._jobs) < self._max_workers and (wanting := [*filter(self._wants_another, self._turns)]):
             name = min(wanting, key=lambda name: len(self._of(name)))
+            self._turns.remove(name)
+            self._turns.append(name)
             try:
                 job = self._cluster.submit(name, self._pools[name])
             except SlurmError as error:
@@ -172,7 +185,7 @@ class Scaler:
     def _state(self, name: str) -> PoolState:
         pool, trouble, jobs = self._pools[name], self._troubles[name], self._of(name)
         pending = [job for job in jobs if job.state == "PENDING"]
-        message = " ".join(filter(None, [self._outage, trouble.message, self._progress(name)]))
+        message = " ".join(filter(None, [self._progress(name), self._outage, trouble.message]))
         if message and message != self._said.get(name):
             log.info("pool waits", extra={"pool": name, "reason": message})
         self._said[name] = message

@@ -1,4 +1,4 @@
-"""Adding, draining and removing workers."""
+"""Adding, draining and removing workers, and forgetting pools."""
 
 from typing import Annotated
 
@@ -10,8 +10,9 @@ from kernwatch.dashboard.pages.visit import ActionDep, Confirmed, VisitDep, page
 from kernwatch.reports.commands import worker_command
 from kernwatch.reports.models import Name
 from kernwatch.service.api import tokens
-from kernwatch.service.fleet import registration
+from kernwatch.service.fleet import pools, registration
 from kernwatch.service.jobs.availability import is_online
+from kernwatch.service.web.paging import RowId
 
 router = page_router()
 
@@ -59,3 +60,17 @@ def remove(id: str, visit: ActionDep, confirmed: Confirmed = False) -> Response:
             " It still counts as online. If it is running, it comes back at once: stop it or revoke its token first."
         )
     return visit.confirm(None, f"Remove the worker {worker.name}?", lost, "Remove the worker")
+
+
+@router.post("/fleet/pools/{id}/forget")
+def forget_pool(id: RowId, visit: ActionDep, confirmed: Confirmed = False) -> Response:
+    visit.caller.require("admin")
+    if confirmed:
+        pools.forget_pool(visit.service, id)
+        return redirect("/fleet")
+    with visit.service.database.read() as session:
+        pool = pools.find_pool(session, id)
+    lost = "Reports no longer miss its devices. Its results stay."
+    if is_online(pool):
+        lost += " Its autoscaler is running, so it comes back at once, and its devices are learnt anew."
+    return visit.confirm(None, f"Forget the pool {pool.name}?", lost, "Forget the pool")

@@ -8,9 +8,9 @@ ADMIN_OF_PROJECT = (
     r"PATCH /projects/\{name\}$|.*/(link|alert-webhook)$|(PUT|DELETE) .*/branches/|POST .*/(renames|prune)$"
 )
 ADMIN_OF_SERVICE = (
-    r"\w+ /tokens|PATCH /workers/|POST /projects$|DELETE /projects/\{name\}$|PUT .*/(link|alert-webhook)$"
+    r"\w+ /tokens|PATCH /workers/|POST /projects$|DELETE /(pools/|projects/\{name\}$)|PUT .*/(link|alert-webhook)$"
 )
-WORKER = r"(?!PATCH /workers/)\w+ /(workers|attempts)/"
+WORKER = r"(?!PATCH /workers/)\w+ /(workers|attempts)/|PUT /pools"
 
 
 @pytest.fixture(scope="module")

@@ -29,7 +29,8 @@ class Scene:
     def __init__(self, live, repository):
         self.live, self.project = live, live.project(repository)
         token = live.token("worker", self.project)
-        self.worker, self.other, self.idle = (live.worker(token=token) for _ in range(3))
+        self.worker, self.other, self.idle = (live.worker(token=token, pool="lab") for _ in range(3))
+        self.describe()
         self.job_id = live.submit(self.project)
         self.task, self.other_task = self.worker.claim(), self.other.claim()
 
@@ -47,6 +48,9 @@ class Scene:
 
     def leave(self):
         return self.worker.http.delete(f"/workers/{self.worker.id}")
+
+    def describe(self):
+        return self.idle.http.put("/pools", json={"pools": [{"name": "lab"}]})
 
     def cancel(self):
         return self.live.api.post(f"/jobs/{self.job_id}/cancel")
