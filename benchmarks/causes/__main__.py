@@ -57,7 +57,7 @@ def main():
         seconds = time.perf_counter() - start
         result = next((one for one in events if isinstance(one, Result)), None)
         if not (result and result.why):
-            print(f"{cause.name}: no change: {(result.verdict, result.message) if result else events}")
+            print(f"{cause.name}: not counted: {(result.verdict, result.message) if result else events}")
             continue
         whole_s += seconds
         ranks.append(next((at for at, one in enumerate(result.why, 1) if re.search(cause.named_by, one.text)), None))

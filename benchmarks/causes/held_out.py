@@ -1,4 +1,4 @@
-"""Causes that were written once the ranking was fixed. Tuning on one of them moves it to `first`."""
+"""Causes that were written once the ranking was fixed. Only their first run was a fair test of it."""
 
 from benchmarks.causes.first import EACH, steps
 from benchmarks.causes.planted import c, cuda, opencl, program, python, vulkan

@@ -161,7 +161,8 @@ class _Comparison:
         held = Counter(one.op for one in slow.working if one.cost > 5 and not one.callee) + slow.callees
         among = f", with {' and '.join(quoted(op) for op, _ in held.most_common(2))}" if held else ""
         what = f"loop of {counted(len(slow.working), 'instruction(s)')}{among}"
-        text = f"it runs a {what}, and no such loop before" if self._change.slower else f"it no longer runs a {what}"
+        verb = "runs" if self._sampled else "has"
+        text = f"it {verb} a {what} (no such loop before)" if self._change.slower else f"it no longer {verb} a {what}"
         weight = 0.8 * self._part(0, slow.share)
         self._found.clues.append(clue("loop", weight, slow.function.name, text))
         if weight > (self._found.leading[0] if self._found.leading else 0.1):

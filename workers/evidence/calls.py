@@ -96,7 +96,7 @@ def line_differences(before: Lines, after: Lines, change: Change) -> Iterator[Cl
         fresh = max((line for line in lines if line.source not in sources), key=lambda one: one.time_ns, default=None)
         if fresh and (own := change.part(fresh.time_ns * slow_scale)) > 0.25:
             line = f"{quoted(fresh.source)} at {quoted(fresh.place)}"
-            text = f"{took}, {'with the new line' if change.slower else 'without the line'} {line}"
+            text = f"{took}, and {'now' if change.slower else 'no longer'} runs the line {line}"
             yield clue("line", 0.9 * min(1, part + 0.1) * own**0.5, name, text)
         else:
             yield clue("time", 0.45 * part, name, took)

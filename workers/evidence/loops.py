@@ -154,8 +154,9 @@ def _usual_bits(region: Region, tag: str) -> int:
 
 def _longest_step(region: Region) -> int:
     """Of the registers that it addresses memory with."""
-    bases = {one.base_register for one in region.working if one.tags & {"load", "store"}}
-    steps = [one.step[1] for one in region.working if one.step and one.step[0] in bases]
+    accesses = [one for one in region.working if one.tags & {"load", "store"}]
+    scales = {one.base_register: 1 for one in accesses} | dict(one.index for one in accesses if one.index)
+    steps = [one.step[1] * scales.get(one.step[0], 0) for one in region.working if one.step]
     return max(steps, default=0) if region.depth else 0
 
 

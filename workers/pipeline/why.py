@@ -69,10 +69,14 @@ class Explainer:
         return chosen
 
     def profile_s(self, thorough: bool, cost_s: float = 0) -> float:
-        """0 where a profile that costs so much was not asked for, and would be noticed."""
+        """0 where a profile that costs so much was not asked for, and would be noticed.
+
+        The first is always taken: it costs a run of each side, and the verdict took dozens.
+        """
         if thorough:
             return _THOROUGH_PROFILE_S
-        affordable = not cost_s or self._spent_s + cost_s <= _UNASKED_SHARE * (time.monotonic() - self._start)
+        allowed_s = _UNASKED_SHARE * (time.monotonic() - self._start)
+        affordable = not (cost_s and self._spent_s) or self._spent_s + cost_s <= allowed_s
         return _BRIEF_PROFILE_S if affordable else 0
 
     @contextmanager

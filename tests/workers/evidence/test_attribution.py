@@ -19,7 +19,7 @@ SCALE, OPAQUE = "y[i] = 3 * x[i];", '__asm__ volatile("");'
 def build(tmp_path):
     def build(source, target="x86-64"):
         path = tmp_path / f"{len(list(tmp_path.iterdir()))}.so"
-        flags = [*TARGETS[target], "-O2", "-fPIC", "-c", "-xc", "-"]
+        flags = [*TARGETS[target], "-O2", "-fno-slp-vectorize", "-fPIC", "-c", "-xc", "-"]
         subprocess.run(["clang", *flags, "-o", path.with_suffix(".o")], input=source, text=True, check=True)
         linker = flags[0].removeprefix("--target=") + "-ld"
         subprocess.run([linker, "-shared", "-Bsymbolic", path.with_suffix(".o"), "-o", path], check=True)
@@ -95,3 +95,10 @@ def test_more_work_in_a_turn_is_unrolling_only_if_the_time_did_not_grow_with_it(
     assert "is unrolled further" in reasons(once, eightfold, Change(1000, 1200))[0]
     assert "is unrolled less" in reasons(eightfold, once, Change(1000, 1200))[0]
     assert not any("unrolled" in text for text in reasons(once, eightfold, Change(1000, 8000)))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_longer_stride_is_found_in_an_index_register_too(build, target):
+    loop = LOOP.replace("{{ for", '{{ _Pragma("unroll 1") for')
+    near, far = (build(loop.format("work", f"y[i * {step}] = 3 * x[i * {step}];" + OPAQUE), target) for step in (1, 64))
+    assert reasons(near, far)[0] == "`work`: its loop steps through memory by 256 bytes (4 before)."

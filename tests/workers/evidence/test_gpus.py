@@ -7,6 +7,7 @@ from kernwatch.workers.backends.cuda.nvrtc import compile_cuda
 from kernwatch.workers.evidence.attribution import attribute
 from kernwatch.workers.evidence.calls import gpu_differences
 from kernwatch.workers.evidence.code import ptx
+from kernwatch.workers.evidence.profiles import nsight
 from kernwatch.workers.evidence.resources import Resources, occupancy, resource_differences
 from kernwatch.workers.evidence.wording import Change
 from kernwatch.workers.wire.plans import Recipe
@@ -43,6 +44,26 @@ def test_ptx_is_read_where_the_arguments_lead():
 def test_occupancy_follows_from_the_scarcest_resource(used, share):
     assert occupancy(Resources(*used), HOPPER) == share
     assert occupancy(Resources(*used), None) is None
+
+
+def test_nsights_samples_show_which_loop_is_hot():
+    def sampled(*hot):
+        loops = [("DADD R2, R2, R4", 0), ("@P0 BRA 0x0", 0), *((op, "1,000") for op in hot), ("@P1 BRA 0x20", 5)]
+        rows = (f'"{16 * at:#x}","  {op}","{count}"' for at, (op, count) in enumerate([*loops, ("EXIT", 0)]))
+        [code] = nsight.read_code("\n".join(['"Kernel Name","k"', '"Address","Source","# Samples"', *rows]))
+        return code
+
+    found = attribute(sampled("FFMA R0, R0, R3, R0"), sampled("MUFU.RCP R0, R12", "FFMA R1, R1, R3, R0"), SLOWER)
+    assert ranked(found.clues)[0] == "`k`: its hot loop has 1 reciprocal, which is how a GPU divides (none before)."
+
+
+def test_nsights_figures_show_scattered_loads():
+    names = ",".join(f'"l1tex__t_{kind}_pipe_lsu_mem_global_op_ld.sum"' for kind in ("sectors", "requests"))
+    before, after = nsight.read_figures(f'"ID",{names}\n"","sector",""\n"0","4,096","1,024"\n"1","32,768","1,024"')
+    assert ranked(nsight.compare_figures(before, after, SLOWER, "k")) == [
+        "`k`: a warp's load touches 32 sectors of memory (4 before).",
+        "`k`: its loads and stores touch 1,048,576 bytes of global memory (131,072 before).",
+    ]
 
 
 def test_more_registers_are_a_cause_only_of_a_loss():

@@ -66,7 +66,7 @@ def test_a_call_is_put_down_to_its_new_line(tmp_path):
     head = {"mylib.py": "def double(x):\n    sorted(x.tolist() * 8)\n    return 2 * x\n"}
     [result] = doubling.compare(tmp_path, base, head).results
     assert (result.verdict, result.why[0].function) == ("slower", "double")
-    assert "the new line `sorted(x.tolist() * 8)` at `mylib.py:2`" in result.why[0].text
+    assert "now runs the line `sorted(x.tolist() * 8)` at `mylib.py:2`" in result.why[0].text
 
 
 def test_a_program_that_only_prints_another_figure_has_no_cause(tmp_path):

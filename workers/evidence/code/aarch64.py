@@ -23,6 +23,7 @@ _tags = tagger(
 _REGISTER = re.compile(r"\b([xwvzpqdshb])\d+\b")
 _TARGET = re.compile(r"([0-9a-f]+) <(.*)>$")
 _ADDRESSED = re.compile(r"\[(x\d+|sp)(?:[^\]]*\], #-?(\w+))?")
+_INDEXED = re.compile(r"\[x\d+, (x\d+)(?:, lsl #(\d))?\]")
 _STEP = re.compile(r"(x\d+), \1, #(\w+)(, lsl #12)?")
 _LANES = re.compile(r"\bv\d+\.(\d+)([bhsd])")
 _LANE_BITS = {"b": 8, "h": 16, "s": 32, "d": 64}
@@ -42,6 +43,8 @@ def read(address: int, line: str, framed: bool) -> tuple[Instruction, str | None
         symbol = "a function pointer"
     elif memory := _ADDRESSED.search(operands):
         one.base_register = memory[1]
+        if index := _INDEXED.search(operands):
+            one.index = index[1], 1 << int(index[2] or 0)
         on_stack = memory[1] == "sp" or (framed and memory[1] == "x29")
         tags.add("stack" if on_stack else "store" if op.startswith("st") else "load")
         tags |= {"gather"} if re.search(r"\[.*z\d+\.", operands) else set()

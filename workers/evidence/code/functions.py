@@ -44,6 +44,8 @@ class Instruction:
     falls_through: bool = True
     callee: str | None = None
     base_register: str | None = None
+    index: tuple[str, int] | None = None
+    """A register that is added to the base, and what it is multiplied by."""
     step: tuple[str, int] | None = None
     """A register that it adds a constant to."""
     share: float = 0

@@ -25,7 +25,7 @@ _PREFIXES = re.compile(r"(?:(?:data16|cs|ds|notrack|bnd|addr32|\{vex\}) +)*(lock
 _REGISTER = re.compile(r"%([xyz]mm|k)?\w+")
 _PLACE = re.compile(r"-?(0x[0-9a-f]+)?(?=\(%r(ip|sp|bp))")
 _TARGET = re.compile(r"([0-9a-f]+) <(.*)>")
-_ADDRESSED = re.compile(r"\((%\w+)?")
+_ADDRESSED = re.compile(r"\((%\w+)?(?:,(%\w+),(\d))?")
 _STEP = re.compile(r"\$0x([0-9a-f]+),(%r\w+)")
 
 
@@ -43,7 +43,7 @@ def read(address: int, line: str, framed: bool) -> tuple[Instruction, str | None
             symbol = named[2] if (named := _TARGET.search(line)) else "a function pointer"
         one.text = op
     elif memory := op != "lea" and "free" not in tags and _ADDRESSED.search(operands):
-        one.base_register = memory[1]
+        one.base_register, one.index = memory[1], (memory[2], int(memory[3])) if memory[2] else None
         stored = operands.partition("{")[0].endswith(")") and not op.startswith(("cmp", "test", "prefetch"))
         on_stack = "(%rsp" in operands or (framed and "(%rbp" in operands)
         tags |= {"stack"} if on_stack else set() if "%rip" in operands else {"store" if stored else "load"}
