@@ -1,9 +1,11 @@
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
+from sqlalchemy import select
 
+from kernwatch.service.store.tables import Call, now
 from tests.reports.examples import HEAD
-from tests.service.live import database, live, serve  # noqa: F401
+from tests.service.live import database, live, serve, wait_for  # noqa: F401
 from tests.service.pulls.github import GitHub
 from tests.service.pulls.gitlab import GitLab
 from tests.service.pulls.lab import Lab, bot_settings, forge_settings
@@ -60,6 +62,12 @@ def linked_forges():
 def running_service(database, linked_forges, tmp_path_factory):  # noqa: F811
     github, gitlab = linked_forges.values()
     with serve(bot_settings(tmp_path_factory.mktemp("service"), github, database, **forge_settings(gitlab))) as running:
+
+        def has_polled():
+            with running.service.database.read() as session:
+                return session.scalar(select(Call.id).where(Call.periodic == "pulls.poll", Call.due_at > now()))
+
+        wait_for(has_polled)  # or the poll at start may find the first test's pull request
         yield running
 
 
