@@ -227,6 +227,8 @@ def _measure_all(
 
 
 def _mentions(folder: Path, backend: Backend | None) -> bool:
-    """A backend that no benchmark uses is not missed."""
+    """A backend that no benchmark uses is not missed. Beside a Python call, "cuda" is more often torch's device."""
     file = folder / BENCH_FILE
-    return file.is_file() and any(f"{quote}{backend}{quote}".encode() in file.read_bytes() for quote in "'\"")
+    source = file.read_bytes() if file.is_file() else b""
+    before = r"kernel\([^)]*" if b"Call(" in source else ""
+    return bool(re.search(f"{before}['\"]{backend}['\"]".encode(), source))

@@ -7,6 +7,7 @@ import pytest
 from tests.cli.test_local_commands import C, kernwatch, rows
 from tests.repositories import Repository, scale_benchmark, write_files
 from tests.workers import scale
+from tests.workers.calls import doubling
 
 
 def test_each_commit_imports_its_own_generator_though_the_working_tree_is_installed(tmp_path):
@@ -39,3 +40,9 @@ def test_a_backend_that_no_benchmark_uses_is_not_missed(tmp_path):
     write_files(tmp_path, scale_benchmark())
     no_driver = dict.fromkeys(["VK_DRIVER_FILES", "VK_ICD_FILENAMES"], str(tmp_path / "none.json"))
     assert json.loads(kernwatch(tmp_path, "run", "--json", **no_driver).stdout)["gaps"] == []
+
+
+def test_a_calls_cuda_device_is_not_the_cuda_backend(tmp_path):
+    write_files(tmp_path, {"double/bench.py": doubling.BENCH.replace("double(x)})", 'double(x)}, device="cuda")')})
+    gaps = json.loads(kernwatch(tmp_path, "run", "--json").stdout)["gaps"]
+    assert "cuda" not in [gap["backend"] for gap in gaps]

@@ -222,6 +222,14 @@ def test_what_is_known_at_an_interrupt_is_kept(tmp_path, monkeypatch):
     assert [(one.case["name"], one.status) for one in events if isinstance(one, Result)] == [("wrong", "wrong")]
 
 
+def test_the_best_variant_of_a_call_is_found(tmp_path):
+    call = CALL.replace("double(x)", "double(x) if sum(range(variant.work)) else x")
+    bench = PROBLEM.format(cases=[{"n": 64}], options="axes={'work': [20_000, 0, 2]}") + call
+    report = doubling.run(tmp_path, {"double/bench.py": bench, "mylib.py": library()}, tune={"evaluations": 3})
+    assert [winner.variant for winner in report.winners] == [{"work": 2}]
+    assert [result.variant for result in report.results if result.status == "wrong"] == [{"work": 0}]
+
+
 def test_a_new_benchmark_of_a_new_function_is_added(tmp_path):
     changes = {"double/bench.py": BENCH, "mylib.py": library()}
     (result,) = doubling.compare(tmp_path, {"mylib.py": ""}, changes, added=True).results
