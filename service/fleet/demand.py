@@ -44,7 +44,7 @@ def _waiting(session: Session, pools: Sequence[Pool]) -> tuple[Counter[int], dic
     lacking: dict[int, set[str]] = {pool.id: set() for pool in pools}
     kinds = select(func.count(), *NEEDS).where(Task.state == "queued").group_by(*NEEDS)
     for count, *columns in session.execute(kinds) if pools else ():
-        needs = Needs(*columns)
+        needs = Needs._make(columns)
         for pool in pools:
             if serves(pool, needs):
                 counts[pool.id] += count

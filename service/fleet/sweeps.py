@@ -70,7 +70,7 @@ def _mark_stranded_tasks(service: Service) -> None:
         reliable = list(filter(is_reliable, known_providers(session))) if kinds else []
     for kind in kinds:
         *needs, marked = kind
-        stranded = not any(serves(provider, Needs(*needs)) for provider in reliable)
+        stranded = not any(serves(provider, Needs._make(needs)) for provider in reliable)
         if stranded != marked:
             alike = (column == value for column, value in zip(columns, kind, strict=True))
             tasks = select(Task.id).where(Task.state == "queued", *alike).with_for_update(skip_locked=True)

@@ -130,7 +130,7 @@ def _pools_reasons(session: Session, job_ids: list[int]) -> dict[int, str]:
     kinds: dict[int, list[Needs]] = defaultdict(list)
     queued = select(Task.job_id, *NEEDS).where(Task.job_id.in_(job_ids), Task.state == "queued").distinct()
     for job_id, *needs in session.execute(queued):
-        kinds[job_id].append(Needs(*needs))
+        kinds[job_id].append(Needs._make(needs))
     reasons = {id: explain(pool for pool in pools if any(serves(pool, one) for one in kinds[id])) for id in kinds}
     return {id: reason for id, reason in reasons.items() if reason}
 
