@@ -6,7 +6,6 @@ import random
 import re
 import shutil
 import time
-import uuid
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +21,7 @@ from kernwatch.workers.checkouts.staleness import is_compiled
 from kernwatch.workers.children.launcher import pytest_plugin
 from kernwatch.workers.children.launcher.commands import MAX_LOG_BYTES, MAX_OUTPUT_BYTES, Commands, Limits
 from kernwatch.workers.host.endings import ending
+from kernwatch.workers.host.nvml import nvidia_uuid
 from kernwatch.workers.wire.channel import Failed
 from kernwatch.workers.wire.plans import Command
 from kernwatch.workers.wire.programs import Made, Site
@@ -155,8 +155,8 @@ class Program:
             found["CCACHE_DIR"] = site.compiler_cache
         if site.root == site.checkout:
             found["PYTHONDONTWRITEBYTECODE"] = "1"
-        if re.fullmatch("gpu-[0-9a-f]{32}", site.hardware):
-            found["CUDA_VISIBLE_DEVICES"] = f"GPU-{uuid.UUID(site.hardware.removeprefix('gpu-'))}"
+        if gpu := nvidia_uuid(site.hardware):
+            found["CUDA_VISIBLE_DEVICES"] = gpu
         return found
 
     def _setting(self, build: Command) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from kernwatch.workers.evidence.calls import gpu_differences, line_differences
 from kernwatch.workers.evidence.toolchains import library_versions
-from kernwatch.workers.host.capability import compute_capability
+from kernwatch.workers.host.nvml import compute_capability
 from kernwatch.workers.pipeline.calls.callers import Caller, Parents
 from kernwatch.workers.pipeline.calls.side import CallCandidate, Side
 from kernwatch.workers.pipeline.calls.verifier import first_call_timeout_s

@@ -7,7 +7,7 @@ from kernwatch.workers.evidence.launches import launch_differences, launch_times
 from kernwatch.workers.evidence.resources import Resources, resource_differences
 from kernwatch.workers.evidence.toolchains import toolchain
 from kernwatch.workers.evidence.wording import Change, clue
-from kernwatch.workers.host.capability import compute_capability
+from kernwatch.workers.host.nvml import compute_capability
 from kernwatch.workers.pipeline.kernels.candidate import KernelCandidate
 from kernwatch.workers.pipeline.kernels.rig import Rig
 from kernwatch.workers.pipeline.why import Explainer
