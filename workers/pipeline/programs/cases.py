@@ -13,10 +13,11 @@ from kernwatch.reports.units import format_time
 from kernwatch.reports.unmatched import Stage, Unmatched
 from kernwatch.workers.host.trouble import HostTrouble
 from kernwatch.workers.pipeline.planning import Planner
+from kernwatch.workers.pipeline.programs.candidate import ProgramCandidate, candidate_of
 from kernwatch.workers.pipeline.programs.explaining import explain_entries
 from kernwatch.workers.pipeline.programs.folders import kept_folder, own_folder
 from kernwatch.workers.pipeline.programs.launcher import Launcher
-from kernwatch.workers.pipeline.programs.program import Entry, Program
+from kernwatch.workers.pipeline.programs.program import Program
 from kernwatch.workers.pipeline.programs.source import Entries, ProgramSource
 from kernwatch.workers.pipeline.timing import Sampler, Timing
 from kernwatch.workers.pipeline.why import Explainer
@@ -108,7 +109,7 @@ def _measure(
     names = list(dict.fromkeys(name for program in working or programs for name in program.listed))
     if not names and not working:
         names = [""]  # one result for the whole program
-    pairs = {name: (base.entry(name) if base else None, head.entry(name) if head else None) for name in names}
+    pairs = {name: (base and candidate_of(base, name), head and candidate_of(head, name)) for name in names}
 
     namesakes = [Counter(_NAMESAKE.sub("", name) for name in program.listed) for program in programs]
     timings: dict[Entries, Timing] = {}
@@ -135,7 +136,12 @@ def _measure(
 
 
 def _finding(
-    name: str, base: Entry | None, head: Entry | None, timing: Timing | None, ambiguous: bool, work: Work
+    name: str,
+    base: ProgramCandidate | None,
+    head: ProgramCandidate | None,
+    timing: Timing | None,
+    ambiguous: bool,
+    work: Work,
 ) -> Finding:
     finding = Finding(_case(name, head), {}, head, base if head else None, timing)
     if head is None:
@@ -163,13 +169,15 @@ def _time(wanted: list[Entries], work: Work, timings: dict[Entries, Timing]) -> 
                 yield Progress(f"{work.benchmark}: timing on {work.device.name}", len(wanted) - shown, len(wanted))
 
 
-def _case(name: str, entry: Entry | None) -> PlannedCase:
+def _case(name: str, entry: ProgramCandidate | None) -> PlannedCase:
     """A rate's times are for one of its units, which makes the report's own rate the program's."""
     moved, operations = (1e9 if entry and entry.unit == unit else None for unit in ("GB/s", "GFLOP/s"))
     return PlannedCase(values={"entry": name} if name else {}, variants=[], bytes=moved, operations=operations)
 
 
-def _qualify(finding: Finding, base: Entry, head: Entry, namesakes_changed: bool, work: Work) -> None:
+def _qualify(
+    finding: Finding, base: ProgramCandidate, head: ProgramCandidate, namesakes_changed: bool, work: Work
+) -> None:
     timing = finding.timing
     assert timing and timing.estimate
     step = timing.blocks[-1].tick_ns / timing.time_ns

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from kernwatch.workers.evidence.toolchains import build_command
-from kernwatch.workers.pipeline.programs.program import Entry
+from kernwatch.workers.pipeline.programs.candidate import ProgramCandidate
 from kernwatch.workers.pipeline.why import Explainer
 from kernwatch.workers.pipeline.work import Finding, Work
 from kernwatch.workers.wire.evidence import Evidence, ExplainEntry
@@ -14,7 +14,7 @@ _SHORTEST_PROFILE_S = 0.02  # or the program's start would have most of the samp
 def explain_entries(findings: Iterable[Finding], work: Work, explainer: Explainer) -> None:
     for finding, change in explainer.worst_first(findings):
         base, head, thorough = finding.base, finding.head, explainer.is_thorough(change)
-        assert isinstance(base, Entry) and isinstance(head, Entry)
+        assert isinstance(base, ProgramCandidate) and isinstance(head, ProgramCandidate)
         run_s = head.program.start_s + max(_SHORTEST_PROFILE_S, change.slow_ns / 1e9)
         seconds = explainer.profile_s(thorough, 2 * run_s)
         request = ExplainEntry(

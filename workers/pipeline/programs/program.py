@@ -1,13 +1,11 @@
-"""The pipeline's handle on one commit's program, and on each of its entries."""
+"""The pipeline's handle on one commit's program."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 from kernwatch.reports.models import clip
 from kernwatch.workers.backends.command.harness import FIRST_EFFORT
 from kernwatch.workers.host.child import ChildFailed
 from kernwatch.workers.host.trouble import rule_out_the_host
-from kernwatch.workers.pipeline.candidate import Candidate
 from kernwatch.workers.pipeline.programs.launcher import Launcher
 from kernwatch.workers.wire import programs as m
 from kernwatch.workers.wire.channel import Failed
@@ -16,20 +14,6 @@ from kernwatch.workers.wire.plans import Done
 
 MOST_IN_A_RUN = 64
 _COPYING_S = 1800  # of a commit's files. The build has its own limit
-
-
-@dataclass(kw_only=True, eq=False)
-class Entry(Candidate):
-    program: "Program"
-    name: str
-    unit: str = "ns"
-    time_ns: float = 0
-    """From its first run, for sizing the later ones."""
-    remarks: list[str] = field(default_factory=list)
-
-    @property
-    def notes(self) -> list[str]:
-        return self.remarks
 
 
 class Program:
@@ -98,19 +82,3 @@ class Program:
     def spelling(self, command: str | list[str] | None) -> str:
         """The same in both commits for a command that is, even where it is made from the `bench.py`'s own path."""
         return str(command).replace(self.site.checkout, "")
-
-    def entry(self, name: str) -> Entry | None:
-        """None where the program is known not to have it."""
-        check = self.spelling(self.site.suite.check)
-        common = Entry(program=self, name=name, variant={}, verified=self.verified, check=check)
-        if self.listed and name not in self.listed:
-            return None
-        if self.failure:
-            common.status, common.message = self.failure.status, str(self.failure)
-            return common
-        if (reading := self.listed.get(name)) is None:
-            return None
-        common.status, common.message, common.unit = reading.status, reading.message, reading.unit
-        common.time_ns = min(reading.times_ns, default=0)
-        common.remarks += filter(None, [reading.note])
-        return common

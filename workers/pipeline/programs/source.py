@@ -9,12 +9,13 @@ from operator import attrgetter
 from kernwatch.reports.models import Device
 from kernwatch.workers.backends.command.harness import SAMPLE_S
 from kernwatch.workers.host.child import ChildFailed
-from kernwatch.workers.pipeline.programs.program import MOST_IN_A_RUN, Entry, Program
+from kernwatch.workers.pipeline.programs.candidate import ProgramCandidate
+from kernwatch.workers.pipeline.programs.program import MOST_IN_A_RUN, Program
 from kernwatch.workers.pipeline.source import BlockSource, Sides
 from kernwatch.workers.wire.messages import Samples
 from kernwatch.workers.wire.programs import MAX_SAMPLES_OF_A_RUN, Effort, Reading
 
-Entries = Sides[Entry]
+Entries = Sides[ProgramCandidate]
 
 _FEWEST_SAMPLES = 4  # so that a run is likely to have one that nothing disturbed
 _FEWEST_SAMPLES_S = 0.04  # but a slow entry is better served by more runs
@@ -22,7 +23,7 @@ _LONGEST_FOR_A_SLOW_START_S = 0.1
 _ABSENT = Reading(status="crashed", message="its program gave no result for it")
 
 
-class ProgramSource(BlockSource[Entry]):
+class ProgramSource(BlockSource[ProgramCandidate]):
     def __init__(self, device: Device) -> None:
         self.device = device
 
