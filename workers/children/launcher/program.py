@@ -17,6 +17,7 @@ from kernwatch.workers.backends.command.pytest_benchmark import PytestBenchmark
 from kernwatch.workers.backends.command.whole import Printed, Wall
 from kernwatch.workers.backends.processor import processor_name
 from kernwatch.workers.checkouts.kept import KeptFolder, source_files
+from kernwatch.workers.checkouts.search_paths import redirected
 from kernwatch.workers.checkouts.staleness import is_compiled
 from kernwatch.workers.children.launcher import pytest_plugin
 from kernwatch.workers.children.launcher.commands import MAX_LOG_BYTES, MAX_OUTPUT_BYTES, Commands, Limits
@@ -140,10 +141,11 @@ class Program:
     @cached_property
     def _environment(self) -> dict[str, str]:
         site = self._site
+        found = os.environ | redirected(("PATH", "LD_LIBRARY_PATH", "PYTHONPATH"), Path(site.working_tree), self._root)
         # First on Python's path, or a package that is installed from the working tree would serve both sides.
-        python_path = [*self._moved(site.python_path), site.root, f"{site.root}/src", os.environ.get("PYTHONPATH")]
+        python_path = [*self._moved(site.python_path), site.root, f"{site.root}/src", found.get("PYTHONPATH")]
         pytest_plugin.install(plugins := self._scratch / "plugins")
-        found = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [*python_path, str(plugins)]))}
+        found |= {"PYTHONPATH": os.pathsep.join(filter(None, [*python_path, str(plugins)]))}
         found |= {
             "PWD": str(self._folder),
             pytest_plugin.WORKING_TREE: site.working_tree,

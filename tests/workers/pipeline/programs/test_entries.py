@@ -1,10 +1,15 @@
 """What becomes of a program's entries. The programs print their figures, so every verdict is exact."""
 
+import subprocess
+
 import psutil
 import pytest
 
 from kernwatch.reports.markdown import render_comment
 from kernwatch.reports.outcome import exit_code
+from kernwatch.workers import local
+from kernwatch.workers.task import Options
+from tests.repositories import Repository, write_files
 from tests.suites import PATTERN, bench_file, by_entry, printing
 from tests.workers.running import compare_files, run_files
 
@@ -113,3 +118,21 @@ def test_a_suite_that_is_removed_whole_names_its_entries(tmp_path):
 def test_a_mistake_in_a_suite_is_named(tmp_path, arguments, cause):
     [gap] = run_files(tmp_path, {"bench.py": bench_file("./x", **arguments)}, "command").gaps
     assert gap.error and gap.reason.startswith("bench.py:2:") and cause in gap.reason
+
+
+def test_a_library_of_the_working_tree_does_not_serve_both_sides(tmp_path, monkeypatch):
+    build = "cc -shared lib/ms.c -o lib/libms.so && cc main.c -Llib -lms -o main"
+    repository = Repository(tmp_path / "repository")
+    files = {
+        "bench.py": bench_file("./main", pattern=repr(PATTERN), build=f"Build({build!r})"),
+        "main.c": '#include <stdio.h>\nint ms(void);\nint main(void) { printf("a: %d.000 ms", ms()); }',
+        "lib/ms.c": "int ms(void) { return 1; }",
+        ".gitignore": "*.so\nmain",
+    }
+    repository.commit(files, "Add it")
+    write_files(tmp_path / "repository", {"lib/ms.c": "int ms(void) { return 2; }"})
+    monkeypatch.chdir(tmp_path / "repository")
+    subprocess.run(build, shell=True, check=True)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path / "repository/lib"))
+    report = local.compare("HEAD", None, None, None, local.Request(Options(budget=20), ["command"]))
+    assert by_entry(report, "verdict") == {"a": ("slower",)}
