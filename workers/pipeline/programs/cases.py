@@ -109,7 +109,7 @@ def _measure(
     names = list(dict.fromkeys(name for program in working or programs for name in program.listed))
     if not names and not working:
         names = [""]  # one result for the whole program
-    pairs = {name: (base and candidate_of(base, name), head and candidate_of(head, name)) for name in names}
+    pairs = {name: [candidate_of(one, name) if one else None for one in (base, head)] for name in names}
 
     namesakes = [Counter(_NAMESAKE.sub("", name) for name in program.listed) for program in programs]
     timings: dict[Entries, Timing] = {}
