@@ -1,6 +1,6 @@
 """Attempts at tasks: what their workers send, and how they end.
 
-An attempt's id is its fence. Once its outcome is no longer `running`, nothing sent under that id is stored.
+An attempt's id is a fencing token: once its outcome is no longer `running`, nothing sent under that id is stored.
 """
 
 from sqlalchemy import func, select, update

@@ -110,7 +110,7 @@ class _Task:
         self._broken_base: BenchmarkError | None = None
 
     def start(self, environments: Environments) -> Iterator[Progress]:
-        """A base that has no `[tool.kernwatch]` gets head's, as it gets a benchmark that it lacks."""
+        """Starts each commit's planner. A base without `[tool.kernwatch]` uses head's."""
         (head, base), folders = self._checkouts, self._folders
         configuration = configuration_of(head) or Configuration()
         with self._locks.working():
@@ -194,7 +194,7 @@ class _Task:
             yield from tune(work, way, self._options.tune) if self._options.tune else way(work)
 
     def _threshold(self, base: Plan | None, head: Plan | None) -> tuple[float, list[str]]:
-        """The stricter side's, or a commit could excuse its own regression. With a note where they differ."""
+        """The stricter threshold, so that a commit cannot excuse its own regression, and a note if they differ."""
         if self._options.threshold:
             return self._options.threshold, []
         own = [plan.threshold or DEFAULT_THRESHOLD_PERCENT for plan in (base, head) if plan]

@@ -77,7 +77,7 @@ class CaseProblems:
 
     @cached_property
     def problem(self) -> Problem:
-        """Its word on an answer is the last. It is dear, so the processes that time make it only in doubt."""
+        """The final judge of an answer. It is costly to make, so timing processes make it only when in doubt."""
         state = module_state(self.bench)
         problem = Problem(self.on_host.bench, self.case, make_inputs(self.on_host.bench, self.case))
         after = module_state(self.bench)
@@ -152,7 +152,7 @@ class CaseProblems:
         return {"limits": limits} | {part: _save(parts[part], self._folder / f"{part}{one.draw}") for part in parts}
 
     def _release(self) -> None:
-        """With the reference's memory goes its answer, which a call could otherwise be given as an empty array."""
+        """Frees the reference's memory, or an uninitialised array in the call could still hold the right answer."""
         self.on_host.let_go()
         self._release_unused()
 

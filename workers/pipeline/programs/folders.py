@@ -35,7 +35,7 @@ def own_folder(path: Path) -> Path:
 
 @contextmanager
 def kept_folder(cache: Path, identity: str) -> Iterator[Path]:
-    """No other run uses it meanwhile. One that comes at the same time gets a second folder, rather than waiting."""
+    """A build folder for this run alone. A concurrent run gets another folder instead of waiting."""
     parent = own_folder(cache.resolve() / "suites")
     key = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:16]
     with ExitStack() as stack:

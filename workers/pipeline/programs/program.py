@@ -20,7 +20,7 @@ class Program:
     def __init__(self, site: m.Site, launcher: Launcher) -> None:
         self.site, self._launcher = site, launcher
         self.failure: Failed | None = None
-        """Of the whole program, which all its entries then share."""
+        """A failure of the whole program. All its entries then get this status."""
         self.offered: list[str] = []
         self.listed: dict[str, m.Reading] = {}
         self.verified = self.opened_gpu = False
@@ -73,7 +73,8 @@ class Program:
             return dict.fromkeys(names, m.Reading(status=error.status, message=clip(str(error))))
         self.opened_gpu |= answer.opened_gpu
         if any(reading.status == "crashed" for reading in answer.entries.values()):
-            rule_out_the_host("", self._launcher.workspace.scratch)  # what one entry printed must not end the rest
+            # No text is passed, so one entry's output cannot abort the rest.
+            rule_out_the_host("", self._launcher.workspace.scratch)
         return answer.entries
 
     def evidence(self, request: ExplainEntry) -> Evidence:

@@ -35,7 +35,10 @@ class ProgramSource(BlockSource[ProgramCandidate]):
 
 
 def _effort(sides: Entries, least_s: float, company: int) -> Effort:
-    """A program that is slow to start samples for longer. Counts are powers of two, so that entries share runs."""
+    """How long one run samples an entry. company: the number of entries that share the cost of starting it.
+
+    A program that is slow to start samples for longer. Counts are powers of two, so that entries can share runs.
+    """
     sample_s = max(SAMPLE_S, *(entry.time_ns / 1e9 for entry in sides))
     start_s = max(entry.program.start_s for entry in sides)
     seconds = max(
@@ -83,7 +86,9 @@ def _block(batch: list[Entries], effort: Effort) -> dict[Entries, Samples | Chil
 
 
 def _samples(sides: list[list[Reading]]) -> Samples:
-    """All runs of a block are read on one clock, and give as many samples each, though an entry can fix its own."""
+    """Uses the same clock for all of a block's runs, and equally many samples from each, even if the entry set its own
+    count.
+    """
     runs = [run for side in sides for run in side]
     times = attrgetter("processor_ns" if all(run.processor_ns for run in runs) else "times_ns")
     count = min(len(times(run)) for run in runs)
