@@ -53,7 +53,7 @@ def _begin(work: Work, way: Way, tuning: Tuning, index: int, earlier: list[_Case
     trials = Trials(way, work, work.cases[index][0])
     assert work.head is not None
     folder = work.head.checkout.root / work.head.folder
-    code = work.head.checkout.commit or (folder, _files(folder))
+    code = work.head.checkout.commit or (folder, *_files(folder))
     device = work.device.model_copy(update={"ceilings": None})
     identity = repr(
         (code, work.benchmark, trials.case.values, trials.space.axes, device, work.method.cache, tuning.seed)
@@ -65,10 +65,13 @@ def _begin(work: Work, way: Way, tuning: Tuning, index: int, earlier: list[_Case
     return _Case(trials, Screening(trials, tuning, journal, first), journal)
 
 
-def _files(folder: Path) -> list[tuple[str, int, int]]:
-    """Those directly in it, less the reports and logs that a command may be writing there."""
-    sources = (path for path in folder.iterdir() if path.is_file() and path.suffix not in (".json", ".log", ".html"))
-    return sorted((path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in sources)
+def _files(folder: Path) -> Iterator[tuple[Path, int, int]]:
+    """Less hidden folders, and the caches, reports and logs that a command may be writing there."""
+    for path in sorted(folder.iterdir()):
+        if path.is_file() and path.suffix not in (".json", ".jsonl", ".log", ".html", ".pyc"):
+            yield path, path.stat().st_size, path.stat().st_mtime_ns
+        elif path.is_dir() and not (path.is_symlink() or path.name.startswith(".")):
+            yield from _files(path)
 
 
 def _search(case: _Case, start: Progress) -> Iterator[Gap | Progress]:

@@ -108,7 +108,7 @@ def test_a_large_space_is_searched_within_its_rule_and_budget_from_a_given_start
     assert [one.variant for one in chosen] == [{"a": 0, "b": 0}, {"a": 77, "b": 33}]
 
 
-def test_an_interrupted_search_is_resumed_and_a_finished_one_is_not(tmp_path):
+def test_an_interrupted_search_is_resumed_and_a_finished_or_edited_one_is_not(tmp_path):
     files = with_steps("20 + variant.a", {"a": range(100)}, body=f"{scale.slow('steps')} if (steps == 20) y[i] = 0;")
     write_files(tmp_path, files)
 
@@ -130,6 +130,10 @@ def test_an_interrupted_search_is_resumed_and_a_finished_one_is_not(tmp_path):
     assert [one.variant for one in resumed if getattr(one, "status", None) == "wrong"] == [{"a": 0}]
     with closing(events()) as again:
         assert next(counts(again)) == 1
+        assert next(count for count in counts(again) if count > 8) == 9
+    write_files(tmp_path, {"scale/include/mended.h": ""})
+    with closing(events()) as edited:
+        assert next(counts(edited)) == 1
 
 
 @pytest.mark.parametrize("backend", [name for name in BACKENDS if name != "c"])
