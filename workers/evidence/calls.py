@@ -92,12 +92,12 @@ def line_differences(before: Lines, after: Lines, change: Change) -> Iterator[Cl
         spent = _spent(others) * fast_scale, _spent(lines) * slow_scale
         part = change.part(spent[1] - spent[0])
         old, new = (f"about {format_time(time)}" if time else "no time" for time in change.fast_first(*spent))
-        took = f"it takes {new} ({old} before)"
+        took = f"by a trace it takes {new} ({old} before)"
         fresh = max((line for line in lines if line.source not in sources), key=lambda one: one.time_ns, default=None)
         if fresh and (own := change.part(fresh.time_ns * slow_scale)) > 0.25:
             line = f"{quoted(fresh.source)} at {quoted(fresh.place)}"
             text = f"{took}, and {'now' if change.slower else 'no longer'} runs the line {line}"
-            yield clue("line", 0.9 * min(1, part + 0.1) * own**0.5, name, text)
+            yield clue("statement", 0.9 * min(1, part + 0.1) * own**0.5, name, text)
         else:
             yield clue("time", 0.45 * part, name, took)
         fewer = _calls(others)
