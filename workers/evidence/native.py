@@ -82,10 +82,12 @@ def _by_symbol(side: Hits) -> _BySymbol:
 
 def _code(names: set[str], side: Hits, found: _BySymbol, files: Sequence[Path]) -> Code:
     code, left = Code(elsewhere=Counter(side.elsewhere), samples=side.count), dict(found)
+    unsampled = names - {plain_name(symbol.name) for _, symbol in found if symbol}
     for path in dict.fromkeys([*side.own, *files]):
         file = binary(path)
         named = (one for one in file.symbols if any(name in one.name for name in names))
-        for symbol, function in file.functions(one for one in named if plain_name(one.name) in names).items():
+        wanted = (one for one in named if plain_name(one.name) in (names if (path, one) in found else unsampled))
+        for symbol, function in file.functions(wanted).items():
             counts = left.pop((path, symbol), Counter())
             for one in function.instructions:
                 one.share = counts[one.address]
