@@ -6,7 +6,6 @@ import shutil
 import subprocess
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from kernwatch.workers.evidence.code.functions import Function
 _READERS = {"X86-64": (x86.read, "x86_64", "%rsp,%rbp"), "AArch64": (aarch64.read, "aarch64", "x29, sp")}
 _MACHINE = re.compile(r"(?m)^ *Machine:.* (\S+)$")
 _SEGMENT = re.compile(r"(?m)^ *LOAD +(\w+) +(\w+) +\w+ +(\w+)")
-_SYMBOL = re.compile(r"(?m)^([0-9a-f]+) ([0-9a-f]+) [TtWwi] (.+)$")
+_SYMBOL = re.compile(r"(?m)^ *\d+: (\w+) +([1-9]\d*|0x\w+) I?FUNC +\w+ +\w+ +(?:\[.*?\] +)?\d+ (.+)$")
 _LINE = re.compile(r"(?m)^ *([0-9a-f]+):\t(\S.*)$")
 _DECORATION = re.compile(r"[+-]0x[0-9a-f]+$|@.*| \[clone .*|\.(constprop|isra|part|lto_priv|llvm|localalias)\b.*")
 _PARAMETERS = re.compile(r"(?<!operator)\((?!anonymous)[^()]*(\([^()]*\)[^()]*)*\)( const)?$")
@@ -44,20 +43,16 @@ def plain_name(symbol: str) -> str:
 class Binary:
     def __init__(self, path: Path) -> None:
         self.path, self._architecture = path, platform.machine()
-        headers = self._run("readelf", "--file-header", "--segments", "--wide")
+        # nm would load the compilers' plug-ins, which takes ten times as long as this.
+        headers = self._run("readelf", "--file-header", "--segments", "--symbols", "--demangle", "--wide")
         if not (machine := _MACHINE.search(headers)) or machine[1] not in _READERS:
             raise Unreadable("its instruction set is neither x86-64 nor AArch64")
         self._segments = [(int(start, 16), int(size, 16), int(at, 16)) for start, at, size in _SEGMENT.findall(headers)]
         self._read, self._architecture, self._frame = _READERS[machine[1]]
-        self._lines: dict[Symbol, list[tuple[int, str]]] = {}
-
-    @cached_property
-    def symbols(self) -> list[Symbol]:
+        by_start = {at: Symbol(int(at, 16), int(size, 0), name) for at, size, name in _SYMBOL.findall(headers)}
+        self.symbols = sorted(by_start.values())
         """Its functions, by address."""
-        options = "--defined-only", "--print-size", "--demangle"
-        found = _SYMBOL.findall(self._run("nm", *options)) or _SYMBOL.findall(self._run("nm", "--dynamic", *options))
-        by_start = {start: Symbol(int(start, 16), int(size, 16), name) for start, size, name in found}
-        return sorted(by_start.values())
+        self._lines: dict[Symbol, list[tuple[int, str]]] = {}
 
     def address_of(self, offset: int) -> int:
         return next((at + offset - start for start, size, at in self._segments if 0 <= offset - start < size), -1)
