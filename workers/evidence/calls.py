@@ -103,8 +103,8 @@ def line_differences(before: Lines, after: Lines, change: Change) -> Iterator[Cl
         fewer = _calls(others)
         for callee, count in _calls(lines).items():
             if count > fewer[callee]:
-                own = (line.time_ns / len(line.calls) for line in lines if callee in line.calls)
-                there = sum(own) + _spent(ours.get(callee, []))
+                shares = (line.time_ns / len(line.calls) for line in lines if callee in line.calls)
+                there = sum(shares) + _spent(ours.get(callee, []))
                 was, now = change.fast_first(fewer[callee], count)
                 text = f"it makes {counted(now, 'call(s)')} of {quoted(callee)} ({number(was)} before)"
                 yield clue("call", 0.7 * change.part(there * slow_scale * (1 - fewer[callee] / count)), name, text)

@@ -22,7 +22,7 @@ _DEAR = {
     "special": ("special functions", "(square root or special function|square roots or special functions)", 0.95),
     "gather": ("gathers", "(gather or scatter|gathers or scatters)", 0.92),
     "double": ("precision", "double-precision operation(s)", 0.93),
-    "stack": ("stack", "access(es) to the stack, where registers are spilled", 0.85),
+    "stack": ("stack", "access(es) to the stack, for spills or local arrays", 0.85),
     "convert": ("conversions", "conversion(s) between types", 0.6),
     "branch": ("branches", "conditional branch(es)", 0.6),
     "shuffle": ("shuffles", "shuffle(s)", 0.55),

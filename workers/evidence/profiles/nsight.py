@@ -4,8 +4,6 @@ import csv
 import shutil
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 from kernwatch.workers.evidence.code import sass
@@ -50,9 +48,7 @@ def profile_launches(argv: Sequence[str | Path], report: Path) -> list[tuple[Fig
     wanted = "--section", "SourceCounters", "--metrics", ",".join(_METRICS)
     _ncu(*untouched, *wanted, "--force-overwrite", "--export", report, *argv)
     pages = "--import", report, "--csv", "--print-units", "base", "--page"
-    with ThreadPoolExecutor() as pool:
-        raw, source = pool.map(partial(_ncu, *pages), ("raw", "source"))
-    return list(zip(read_figures(raw), read_code(source), strict=False))
+    return list(zip(read_figures(_ncu(*pages, "raw")), read_code(_ncu(*pages, "source")), strict=False))
 
 
 def read_figures(text: str) -> list[Figures]:
