@@ -2,17 +2,17 @@
 
 import hashlib
 import re
-import tomllib
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import ConfigDict, Field, PositiveInt, ValidationError, field_validator
 
+from kernwatch.formats.entries import BadFile
+from kernwatch.formats.toml_files import MAX_TOML_BYTES, parse_toml
 from kernwatch.reports.backends import Backend
 from kernwatch.reports.models import Message, Model, Name
 from kernwatch.workers.protocol import MAX_POOLS, POOL_NAME_PATTERN
 
-MAX_BYTES = 1 << 20
 # The autoscaler finds its jobs and their logs by these, and counts on one worker in each job, on this cluster.
 _RESERVED = re.compile(
     r"--(job-name|output|error|wrap|array|wait|requeue|clusters?|nodes|test-only)(=|$)|-[JoeaWMN]", re.ASCII
@@ -76,15 +76,11 @@ def read_pools(path: Path | None) -> dict[str, Pool]:
     if path is None:
         return {"default": Pool()}
     with path.open("rb") as file:
-        data = file.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise BadPools(f"{path} is over the limit of {MAX_BYTES >> 20} MiB")
+        data = file.read(MAX_TOML_BYTES + 1)
     try:
-        return _File.model_validate(tomllib.loads(data.decode("utf-8-sig"))).pools
-    except UnicodeDecodeError:
-        raise BadPools(f"{path} is not saved as UTF-8, as TOML must be") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise BadPools(f"{path} cannot be read: {error}") from None
+        return _File.model_validate(parse_toml(data, path)).pools
+    except BadFile as error:
+        raise BadPools(str(error)) from None
     except ValidationError as error:
         problem = error.errors()[0]
         place, why = problem["loc"], problem["msg"].removeprefix("Value error, ")

@@ -1,7 +1,7 @@
 """What holds for any file of pools."""
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 
 from kernwatch.workers.autoscale.pools import BadPools, read_pools
 from tests.damage import damaged_text
@@ -10,6 +10,7 @@ POOLS = '[pools.h100]\npartition = "gpu"\ngpus = 1\nsbatch = ["--time=2:00:00", 
 
 
 @pytest.mark.parser
+@example(text=POOLS.replace("= 4", f"= {'9' * 5000}"))
 @given(text=damaged_text(POOLS))
 def test_a_damaged_file_is_read_or_refused_by_name(tmp_path_factory, text):
     path = tmp_path_factory.getbasetemp() / "pools.toml"
