@@ -1,12 +1,13 @@
 """Which Python runs a commit's `bench.py`, and the environments that commits' own commands make."""
 
 import fcntl
+import glob
 import hashlib
 import os
 import platform
 import shutil
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -65,7 +66,7 @@ def choose_interpreter(
     """python: overrides the commit's own choice. Raises `BenchmarkError`."""
     variables = tuple(configuration.variables.items())
     if (environment := configuration.environment) and not python:
-        key = _key(checkout.root, environment)
+        key = _key(checkout.root, environment, configuration.variables)
         shared = environments.made_by_others
         folder = shared / key if shared and (shared / f"{key}.ready").exists() else environments.folder / key
         if not folder.with_suffix(".ready").exists():
@@ -104,10 +105,12 @@ def _find(name: str, root: Path, workspace: Workspace) -> Path:
     return path
 
 
-def _key(root: Path, environment: Environment) -> str:
-    digest = hashlib.sha256(f"{platform.machine()} {environment.command}".encode())
+def _key(root: Path, environment: Environment, variables: Mapping[str, str]) -> str:
+    digest = hashlib.sha256(f"{platform.machine()} {environment.command} {sorted(variables.items())}".encode())
     for pattern in environment.inputs:
-        files = sorted(file for match in root.glob(pattern) for file in (match, *match.rglob("*")) if file.is_file())
+        names = glob.glob(pattern, root_dir=root, recursive=True, include_hidden=True)  # noqa: PTH207
+        matches = map(root.joinpath, names)
+        files = sorted({file for match in matches for file in (match, *match.rglob("*")) if file.is_file()})
         if not files:
             raise BenchmarkError(f"{FILE}: the environment's input {pattern} matches no file")
         for file in files:

@@ -58,6 +58,18 @@ def test_each_side_imports_its_own_checkout_under_an_editable_install(project, i
     assert (result["base_status"], result["status"]) == ("wrong", "ok")
 
 
+def test_each_side_loads_its_own_library_though_the_search_path_names_the_working_tree(tmp_path, monkeypatch):
+    build = "cc -shared factor.c -o libfactor.so"
+    bench = BENCH.replace('kernel("python")', f'kernel("python", build=Build({build!r}))')
+    mylib = "import ctypes\n" + library(factor='ctypes.CDLL("libfactor.so").factor()')
+    repository = Repository(tmp_path / "project")
+    repository.commit({"double/bench.py": bench, "mylib.py": mylib, "double/factor.c": "int factor() { return 3; }"})
+    write_files(repository.path, {"double/factor.c": "int factor() { return 2; }"})
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(repository.path / "double"))
+    (result,) = kernwatch(repository.path, "compare", "HEAD")["results"]
+    assert (result["base_status"], result["status"]) == ("wrong", "ok")
+
+
 def test_an_installed_copy_of_the_project_is_refused_until_its_folder_is_named(project):
     root, packages = project
     shutil.copytree(root / "python/mylib", packages / "mylib")
@@ -124,6 +136,17 @@ def test_each_commit_gets_its_own_environment_which_a_sandbox_can_use_and_not_ch
     assert "nocp: not found" in gap.reason and "no network" in gap.reason
     assert not list((tmp_path / "untrusted").glob("*.ready"))
     assert len(list((tmp_path / "trusted").glob("*.ready"))) == 2
+
+
+def test_an_environment_is_made_again_when_a_variable_changes(tmp_path):
+    base = {"double/bench.py": BENCH, "pyproject.toml": ENVIRONMENT, "dependency.txt": READS_A_VARIABLE}
+    how = {"environments": Environments(tmp_path / "made")}
+    doubling.compare(
+        tmp_path, base, {"pyproject.toml": ENVIRONMENT.replace('"2"', '"3"')}, how=how, benchmarks=["none"]
+    )
+    assert len(list(tmp_path.glob("made/*.ready"))) == 2
+    everything = {"pyproject.toml": ENVIRONMENT.replace('["dependency.txt"]', '["."]')}
+    assert doubling.run(tmp_path / "head", everything, how=how, benchmarks=["none"]).gaps == []
 
 
 def test_a_repositorys_variables_and_interpreter_stay_inside_the_sandbox(tmp_path):

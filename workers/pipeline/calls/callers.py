@@ -5,12 +5,12 @@ its memory layout brings, it brings to both.
 """
 
 import itertools
-import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from kernwatch.workers.host.child import Answer, Child, ChildFailed, Interpreter
+from kernwatch.workers.host.nvml import nvidia_uuid
 from kernwatch.workers.pipeline.calls.side import Side
 from kernwatch.workers.pipeline.planning import PLAN_TIMEOUT_S
 from kernwatch.workers.pipeline.work import Work
@@ -106,7 +106,7 @@ class Parents:
     def _start(self, interpreter: Interpreter) -> Child:
         device = self._work.device
         if gpu := device.kind == "gpu":
-            visible = {"CUDA_VISIBLE_DEVICES": f"GPU-{uuid.UUID(device.hardware.removeprefix('gpu-'))}"}
+            visible = {"CUDA_VISIBLE_DEVICES": nvidia_uuid(device.hardware) or ""}
         else:  # work on a GPU would not be waited for
             visible = {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
         python = replace(interpreter, variables=(*_VARIABLES.items(), *interpreter.variables, *visible.items()))

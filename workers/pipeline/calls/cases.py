@@ -10,9 +10,10 @@ from kernwatch.reports.models import Device, Gap, clip, label
 from kernwatch.workers.host.trouble import HostTrouble
 from kernwatch.workers.pipeline import matching
 from kernwatch.workers.pipeline.calls.callers import Parents
+from kernwatch.workers.pipeline.calls.candidate import CallCandidate
 from kernwatch.workers.pipeline.calls.explaining import explain_calls
 from kernwatch.workers.pipeline.calls.remarks import remarks
-from kernwatch.workers.pipeline.calls.side import CallCandidate, Side
+from kernwatch.workers.pipeline.calls.side import Side
 from kernwatch.workers.pipeline.calls.source import Calls, CallSource
 from kernwatch.workers.pipeline.calls.verifier import StrayModule, Verifier
 from kernwatch.workers.pipeline.planning import BenchmarkError

@@ -6,7 +6,8 @@ from kernwatch.workers.evidence.calls import gpu_differences, line_differences
 from kernwatch.workers.evidence.toolchains import library_versions
 from kernwatch.workers.host.nvml import compute_capability
 from kernwatch.workers.pipeline.calls.callers import Caller, Parents
-from kernwatch.workers.pipeline.calls.side import CallCandidate, Side
+from kernwatch.workers.pipeline.calls.candidate import CallCandidate
+from kernwatch.workers.pipeline.calls.side import Side
 from kernwatch.workers.pipeline.calls.verifier import first_call_timeout_s
 from kernwatch.workers.pipeline.why import Explainer
 from kernwatch.workers.pipeline.work import Finding, Work

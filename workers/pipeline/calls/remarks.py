@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kernwatch.reports.models import Device
 from kernwatch.reports.units import format_time
-from kernwatch.workers.pipeline.calls.side import CallCandidate
+from kernwatch.workers.pipeline.calls.candidate import CallCandidate
 from kernwatch.workers.pipeline.work import Finding
 
 _NOTABLY = 1.25  # whole calls' times differ by this much between processes that run the same code

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from kernwatch.workers.host.child import Answer, ChildFailed
 from kernwatch.workers.pipeline.calls.callers import Caller, Parents
-from kernwatch.workers.pipeline.calls.side import CallCandidate
+from kernwatch.workers.pipeline.calls.candidate import CallCandidate
 from kernwatch.workers.pipeline.calls.verifier import first_call_timeout_s
 from kernwatch.workers.pipeline.source import BlockSource, Sides
 from kernwatch.workers.pipeline.work import Work

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from kernwatch.reports.models import Values, label
 from kernwatch.workers.host.child import Answer, ChildFailed
 from kernwatch.workers.pipeline.calls.callers import Caller, Parents
-from kernwatch.workers.pipeline.calls.side import CallCandidate, Side
+from kernwatch.workers.pipeline.calls.candidate import CallCandidate
+from kernwatch.workers.pipeline.calls.side import Side
 from kernwatch.workers.pipeline.planning import PLAN_TIMEOUT_S, STRICTER_BASE, BenchmarkError
 from kernwatch.workers.pipeline.work import Work
 from kernwatch.workers.wire import calls as m
