@@ -1,4 +1,4 @@
-"""Which changes get how much evidence, and how it becomes a result's reasons."""
+"""Decides how much evidence to gather for each change, and turns that evidence into a result's reasons."""
 
 import logging
 import re
@@ -24,7 +24,7 @@ _NOTHING = "Nothing that was measured accounts for the change"
 
 
 def change_of(finding: Finding) -> Change | None:
-    """Where it is `slower` or `faster`."""
+    """The times before and after, if the verdict is `slower` or `faster`."""
     timing, sides = finding.timing, (finding.base, finding.head)
     if finding.verdict or not (timing and timing.estimate and all(one and one.ok for one in sides)):
         return None
@@ -61,7 +61,10 @@ class Explainer:
         return sorted(changed, key=lambda pair: _badness(pair[1]), reverse=True)
 
     def is_thorough(self, change: Change) -> bool:
-        """Kernels' verdicts come one by one, so a change is among the worst if it is so far."""
+        """Whether to explain it in full.
+
+        Kernels' verdicts come one by one, so it need only be among the worst so far.
+        """
         most = (self._options.explain_worst or 0) * self._across_commits
         worse = sum(other >= _badness(change) for other in self._thorough)
         if chosen := self._options.explain or (worse < most and len(self._thorough) < 3 * most):
@@ -69,10 +72,7 @@ class Explainer:
         return chosen
 
     def profile_s(self, thorough: bool, cost_s: float = 0) -> float:
-        """0 where a profile that costs so much was not asked for, and would be noticed.
-
-        The first is always taken: it costs a run of each side, and the verdict took dozens.
-        """
+        """Seconds to profile each side. 0 if nobody asked for a profile, and its cost would be noticeable."""
         if thorough:
             return _THOROUGH_PROFILE_S
         allowed_s = _UNASKED_SHARE * (time.monotonic() - self._start)
@@ -115,7 +115,7 @@ class Explainer:
         return reasons
 
     def _worded(self, text: str) -> str:
-        """Without a base commit there is no before."""
+        """Without a base commit, rewords "before" and "now" as the baseline variant and this one."""
         if self._across_commits:
             return text
         parts = text.split("`")

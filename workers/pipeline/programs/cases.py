@@ -67,7 +67,7 @@ def _left_out(work: Work, stage: Stage, names: list[str]) -> Progress:
 def _site(planner: Planner, kept: Path, compiler_cache: Path | None, work: Work) -> Site:
     suite, checkout = planner.plan().suite, planner.checkout
     assert suite is not None
-    as_it_is = not (work.across_commits or suite.build)  # the user's own build, which stands for no commit
+    as_it_is = not (work.across_commits or suite.build)  # run the user's own build in place
     return Site(
         suite=suite,
         checkout=str(checkout.root),
@@ -101,10 +101,11 @@ def _prepare(side: str, program: Program, work: Work) -> Iterator[Progress]:
 def _measure(
     base: Program | None, head: Program | None, work: Work, explainer: Explainer
 ) -> Iterator[Finding | Progress]:
-    if base and work.laid and base.failure and not base.listed:  # it was lent the benchmark, and cannot run it
+    # Base borrowed the benchmark from head, and cannot run it.
+    if base and work.laid and base.failure and not base.listed:
         base = None
     programs = [program for program in (head, base) if program]
-    # The listing of a program that was not run may hold lines that are no entries.
+    # A program that failed may have listed lines that are not entries, so prefer the other's listing.
     working = [program for program in programs if not program.failure]
     names = list(dict.fromkeys(name for program in working or programs for name in program.listed))
     if not names and not working:
@@ -170,7 +171,10 @@ def _time(wanted: list[Entries], work: Work, timings: dict[Entries, Timing]) -> 
 
 
 def _case(name: str, entry: ProgramCandidate | None) -> PlannedCase:
-    """A rate's times are for one of its units, which makes the report's own rate the program's."""
+    """A rate is stored as the time for one unit, such as 1 GB.
+
+    Declaring that size makes the report show the same rate.
+    """
     moved, operations = (1e9 if entry and entry.unit == unit else None for unit in ("GB/s", "GFLOP/s"))
     return PlannedCase(values={"entry": name} if name else {}, variants=[], bytes=moved, operations=operations)
 
