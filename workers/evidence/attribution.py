@@ -1,4 +1,4 @@
-"""Puts a change down to functions and loops. A difference weighs as much as the time that was gained where it is."""
+"""Attributes a change to functions and loops. A difference is weighted by how much the time changed where it is."""
 
 import math
 import re

@@ -38,7 +38,7 @@ class Change:
         return (before, after) if self.slower else (after, before)
 
     def part(self, gained_ns: float) -> float:
-        """How much of the change it is, where the slow side spends this much more on something."""
+        """The fraction of the change that is explained if the slow side spends this much longer on something."""
         return min(1.0, max(0.0, gained_ns / max(self.slow_ns - self.fast_ns, 1e-9)))
 
 

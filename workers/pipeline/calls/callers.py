@@ -1,7 +1,7 @@
-"""The pipeline's handles on callers, and on the parents that they are forked from.
+"""The pipeline's handles on callers, the processes that run Python calls, and on the parents that fork them.
 
-Importing torch takes seconds, so a parent does that once. Sides with one interpreter share one parent: whatever luck
-its memory layout brings, it brings to both.
+Importing torch takes seconds, so a parent does it once. Sides with the same interpreter share a parent, so that any
+bias from its memory layout affects both.
 """
 
 import itertools

@@ -56,7 +56,7 @@ def measure_calls(work: Work) -> Generator[Finding | Gap | Progress, None, None]
 
 
 class _Processes:
-    """What is dear to start."""
+    """The processes that are slow to start, and so are reused."""
 
     def __init__(self, work: Work) -> None:
         sides = [Side(one, work) for one in dict.fromkeys((work.base, work.head)) if one and one.has_calls]
@@ -193,7 +193,7 @@ class _Run:
         return finding
 
     def _is_new(self, finding: Finding) -> bool:
-        """Under a lent benchmark: base lacks what it calls, or runs nothing but what it was lent."""
+        """For a benchmark that base borrowed from head: whether base lacks what it calls, or runs only head's files."""
         base, head, laid = finding.base, finding.head, self._work.laid
         if not (laid and isinstance(base, CallCandidate) and isinstance(head, CallCandidate)):
             return False
@@ -247,6 +247,6 @@ class _Run:
 
 
 def _sides(finding: Finding) -> Calls:
-    """What can be timed of it."""
+    """The finding's candidates that can be timed."""
     able = tuple(one for one in (finding.base, finding.head) if isinstance(one, CallCandidate) and one.ok)
     return able if finding.head and finding.head.ok else ()

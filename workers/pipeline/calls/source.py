@@ -23,7 +23,7 @@ Calls = Sides[CallCandidate]
 T = TypeVar("T")
 
 _SAMPLE_NS = 50_000  # short calls are batched up to this
-_TURN_NS = 1_500_000  # a change of sides takes a tenth of this, and a neighbour's burst far longer
+_TURN_NS = 1_500_000  # one side's turn: switching sides takes a tenth of this, and a burst of noise lasts far longer
 _LEAD_IN_NS = 3_000_000  # a longer call hardly notices that it finds the caches cold
 _MOST_SAMPLES = 2000
 _GPU_TICK_NS = 32
@@ -59,7 +59,7 @@ class CallSource(BlockSource[CallCandidate]):
 
     @property
     def _new_parents(self) -> bool:
-        """Each side would keep its own parent's luck. A GPU's time does not depend on it."""
+        """Whether each block needs new parents: unshared ones would each bias their side. GPU time is not affected."""
         return self._on_host and not self._parents.shared
 
     def blocks(self, wanted: Mapping[Calls, float]) -> Mapping[Calls, Samples | ChildFailed]:

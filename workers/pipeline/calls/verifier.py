@@ -21,7 +21,7 @@ def first_call_timeout_s(work: Work) -> float:
 
 
 class StrayModule(BenchmarkError):
-    """Both sides could be running the same code, so nothing about them can be said."""
+    """A project module came from outside the checkout. Both sides could be running it, so they cannot be compared."""
 
 
 class Verifier:
