@@ -10,7 +10,7 @@ from kernwatch.cli.errors import Yes, confirm
 from kernwatch.cli.groups import with_groups
 from kernwatch.cli.selection import Labels, Selection
 
-branch = typer.Typer(help="Follow a project's branches, so that their commits are measured.", no_args_is_help=True)
+branch = typer.Typer(help="Follow a project's branches, and measure their commits.", no_args_is_help=True)
 
 
 def _path(project: str, name: str) -> str:

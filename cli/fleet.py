@@ -11,7 +11,7 @@ from kernwatch.cli.groups import with_groups
 if TYPE_CHECKING:
     import httpx
 
-fleet = typer.Typer(help="List, add, drain and remove a service's workers, and list its pools.", no_args_is_help=True)
+fleet = typer.Typer(help="Manage a service's workers and their pools.", no_args_is_help=True)
 
 Named = Annotated[str, typer.Argument(metavar="WORKER", help="Its name or id, from `kernwatch fleet list`.")]
 

@@ -12,7 +12,7 @@ from kernwatch.cli.errors import refuse, validated
 from kernwatch.cli.groups import with_groups
 from kernwatch.cli.interrupts import ending_on_signals
 from kernwatch.cli.output import Output
-from kernwatch.cli.selection import Selection, backend_names
+from kernwatch.cli.selection import SearchSelection, Selection, backend_names
 from kernwatch.cli.tuning import Searching
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def tune(
     path: Annotated[Path, typer.Argument(help="Each bench.py under it is tuned.")] = Path(),
     *,
     searching: Searching,
-    selection: Selection,
+    selection: SearchSelection,
     output: Output,
 ) -> None:
     """Search a large space for the best variant."""

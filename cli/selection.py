@@ -1,6 +1,6 @@
 """The options that say what to measure, and how. `run`, `compare` and `submit` share them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Literal, cast
 
@@ -103,3 +103,16 @@ class Selection(SuiteChoice):
             problem = error.errors()[0]
             option = str(problem["loc"][0]).removesuffix("s").replace("_", "-")
             refuse(f"--{option}: {problem['msg'].removeprefix('Value error, ')}")
+
+
+@dataclass(frozen=True)
+class SearchSelection(Selection):
+    """Less the options that mean nothing to a search: a suite has no variants, and a winner gets no reasons."""
+
+    suite: None = field(default=None, init=False)
+    format: None = field(default=None, init=False)
+    pattern: None = field(default=None, init=False)
+    build: None = field(default=None, init=False)
+    check: None = field(default=None, init=False)
+    explain: bool = field(default=False, init=False)
+    explain_worst: None = field(default=None, init=False)

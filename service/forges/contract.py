@@ -81,6 +81,8 @@ class Queued:
     head: str
     base_branch: str
     ref: str
+    onto: str
+    """The commit that it was put on top of."""
 
 
 @dataclass(frozen=True)

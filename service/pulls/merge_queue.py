@@ -60,9 +60,9 @@ def _start(
         defer(service, session, publish_status, project.id, head, False)
 
     try:
-        base, ahead = _place(service.mirror(project), queue, head)
+        base, holds = _place(service.mirror(project), queue, head)
         request = link.job_request(head, base)
-        request.trusted = not any(forge.pull(queue[sha].number).fork for sha in (head, *ahead))
+        request.trusted = all(sha in queue and not forge.pull(queue[sha].number).fork for sha in holds)
         submit_job(
             service,
             project,
@@ -76,13 +76,17 @@ def _start(
             record(session, problem=clip(str(error)))
 
 
-def _place(mirror: Mirror, queue: Mapping[str, Queued], head: str) -> tuple[str, list[str]]:
-    """The commit that it was queued on, and the entries ahead of it. Its parent won't do: a rebase adds several."""
+def _place(mirror: Mirror, queue: Mapping[str, Queued], head: str) -> tuple[str, set[str]]:
+    """The commit that it was queued on, and the entries whose code it holds, even those that have left the queue.
+
+    Its parent won't do as the first, because a rebase adds several commits.
+    """
     entry = queue[head]
     tip = mirror.fetch_ref(f"refs/heads/{entry.base_branch}")
     mirror.fetch_ref(entry.ref)
-    ahead = [commit.sha for commit in mirror.log(head, after=tip)[1:] if commit.sha in queue]
+    unmerged = [commit.sha for commit in mirror.log(head, after=tip)[1:]]
+    ahead = [sha for sha in unmerged if sha in queue]
     base = ahead[0] if ahead else mirror.merge_base(tip, head)
     if base is None:
         raise InvalidError(f"Commit {head[:10]} shares no history with {entry.base_branch}.")
-    return base, ahead
+    return base, {head, *ahead} | {queue[sha].onto for sha in (head, *ahead)}.intersection(unmerged)

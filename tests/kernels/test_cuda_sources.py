@@ -9,10 +9,11 @@ import kernwatch.workers
 from kernwatch.kernels import Kernel, Parameters
 from kernwatch.workers.backends.cuda.nvrtc import compile_cuda
 from kernwatch.workers.children.planner.launches import describe_launch
+from kernwatch.workers.children.planner.space import Space
 
 BUNDLED = Path(kernwatch.kernels.__file__).parent
 BENCH_FILES = [
-    *sorted(BUNDLED.glob("*/bench.py")),
+    *sorted(path for path in BUNDLED.glob("*/bench.py") if path.parent.name != "row_norm"),  # which is in Triton
     Path(kernwatch.workers.__file__).parent / "devices/probes/ceilings/bench.py",
     Path(__file__).parent / "foreign/features.py",
 ]
@@ -24,7 +25,7 @@ def test_cuda_compiles(path, monkeypatch):
     monkeypatch.chdir(folder)
     bench, recipes = runpy.run_path(str(path))["bench"], []
     for case in bench._all_cases:
-        for variant in bench._variants(full=True):
+        for variant in Space(bench, True, []).listed([case], searching=False)[0]:
             made = bench._kernels["cuda"](Parameters(case), Parameters(variant)) or []
             for kernel in [made] if isinstance(made, Kernel) else made:
                 # The convolution's sizes are defines too, and two of each filter would show nothing more.

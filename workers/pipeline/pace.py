@@ -22,17 +22,20 @@ _LONG_BLOCKS_IN_A_BUDGET = 64
 _CALLS_IN_ALL = 150  # of each side; if 4% of calls are slow, 998 times in 1,000 one of them is among these
 _CALLS_IN_A_ROW = 50
 """In one block, to catch a kernel that is slow on every nth call after loading."""
+_TRIES_FOR_THE_MEAN = 3
+"""A block's length is in seconds, so on a busy machine it may hold far fewer calls than it was meant to."""
 
 
 class Pace:
     def __init__(self, kind: str, budget_s: float) -> None:
         self._shortest_s, self._budget_s = _SHORTEST_S[kind], budget_s
         self._long_s = 0.0
+        self._for_the_mean_s: list[float] = []
         self._looked_for_slow_calls = False
         self._halves: list[tuple[float, float]] = []
 
     def few_calls(self, blocks: Sequence[Samples]) -> bool:
-        """Whether rare slow calls could have been missed so far, and no long block has looked for them yet."""
+        """Whether rare slow calls could have been missed so far, and a longer block may yet find them."""
         if blocks[-1].calls is None or self._looked_for_slow_calls:
             return False
         counts = list(map(_calls, blocks))
@@ -42,10 +45,13 @@ class Pace:
         """Long enough to reach `_CALLS_IN_ALL` and `_CALLS_IN_A_ROW`, if the budget allows."""
         if blocks[-1].calls is None:
             return 0
-        self._looked_for_slow_calls = True
+        asked = self._for_the_mean_s
         calls = max(_CALLS_IN_A_ROW, _CALLS_IN_ALL - sum(map(_calls, blocks)))
-        pair_s = sum(map(median, blocks[-1].samples)) / 1e9
-        return min(1.2 * calls * pair_s, 0.8 * (self._budget_s - spent_s))
+        pair_s = max(sum(map(median, blocks[-1].samples)) / 1e9, asked[-1] / _calls(blocks[-1]) if asked else 0)
+        wanted_s, left_s = 1.2 * calls * pair_s, 0.8 * (self._budget_s - spent_s)
+        asked.append(min(wanted_s, left_s))
+        self._looked_for_slow_calls = wanted_s >= left_s or len(asked) >= _TRIES_FOR_THE_MEAN
+        return asked[-1]
 
     def next_block_s(self, blocks: Sequence[Samples], spent_s: float) -> float:
         if len(blocks) < (_MOST_SHORT_BLOCKS if spent_s < self._budget_s / 6 else _FEWEST_SHORT_BLOCKS):

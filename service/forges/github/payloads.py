@@ -59,8 +59,8 @@ class Ref(Model):
     object: _Target
 
     def as_queued(self) -> Queued | None:
-        found = re.fullmatch(rf"{QUEUE_REFS}(.+)/pr-([1-9]\d{{0,8}})-[0-9a-f]+", self.ref)
-        return Queued(int(found[2]), self.object.sha, found[1], self.ref) if found else None
+        found = re.fullmatch(rf"{QUEUE_REFS}(.+)/pr-([1-9]\d{{0,8}})-([0-9a-f]+)", self.ref)
+        return Queued(int(found[2]), self.object.sha, found[1], self.ref, found[3]) if found else None
 
 
 class IssueComment(Created):

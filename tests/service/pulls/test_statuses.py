@@ -122,6 +122,17 @@ def test_each_entry_of_a_queue_is_compared_with_the_one_ahead(lab):
 
 
 @only("github")
+def test_an_entry_is_not_trusted_while_it_holds_the_code_of_one_that_has_left(lab):
+    lab.push(draft=True, fork=True)
+    lab.push(number=2, draft=True)
+    first, _ = enqueue(lab, 1, lab.base)
+    second, delivery = enqueue(lab, 2, first)
+    lab.hosted.dequeue(first)
+    lab.deliver(delivery)
+    assert [(job["head"], job["trusted"]) for job in lab.jobs()] == [(second, False)]
+
+
+@only("github")
 def test_the_poll_or_a_push_finds_an_entry_and_one_that_leaves_is_cancelled(lab):
     lab.push(draft=True)
     head, _ = enqueue(lab, 1, lab.base)

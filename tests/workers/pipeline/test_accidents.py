@@ -8,6 +8,7 @@ import pytest
 from kernwatch.kernels import Benchmark, Buffer, Build, Kernel, Parameters
 from kernwatch.workers.children.planner import layout, power
 from kernwatch.workers.children.planner.problem import Problem, make_inputs
+from kernwatch.workers.children.planner.space import Space
 from kernwatch.workers.children.planner.tolerance import first_difference
 from kernwatch.workers.wire.messages import Outputs
 from tests.repositories import write_files
@@ -136,7 +137,8 @@ def test_parameters_are_a_mapping_whatever_their_names():
 
 def test_cases_and_axes_may_be_generated():
     bench = Benchmark(({"n": n} for n in np.arange(2)), {"tile": (2**n for n in range(2))})
-    assert (bench._cases, bench._variants(full=False)) == ([{"n": 0}, {"n": 1}], [{"tile": 1}, {"tile": 2}])
+    assert bench._cases == [{"n": 0}, {"n": 1}]
+    assert Space(bench, False, []).listed(bench._cases, searching=False) == [[{"tile": 1}, {"tile": 2}]] * 2
 
 
 @pytest.mark.parametrize(

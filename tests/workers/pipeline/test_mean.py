@@ -31,14 +31,14 @@ def stalled(rng, calls):
     return np.where(rng.random(calls) < 0.01, 1 + 3 * rng.random(calls), 1)
 
 
-def decide(rng, call_s, base, head, change=0.0):
-    """The real stopping rule and pace, on a simulated clock."""
+def decide(rng, call_s, base, head, change=0.0, sharing=1):
+    """The real stopping rule and pace, on a simulated clock. sharing: how many processes take turns on the core."""
     tally = _Tally(devices("c")[0], METHOD)
     while True:
-        calls = 2 * max(1, round(tally.next_block_s() / call_s / 4))
+        calls = 2 * max(1, round(tally.next_block_s() / sharing / call_s / 4))
         sides = [base(rng, calls), head(rng, calls) * (1 + change)]
         times = np.array(sides) * call_s * np.exp(rng.normal(0, 0.003, (2, calls)))
-        if tally.add(Samples(samples=(times * 1e9).tolist(), tick_ns=0, calls=1), times.sum() + 4 * call_s):
+        if tally.add(Samples(samples=(times * 1e9).tolist(), tick_ns=0, calls=1), sharing * (times.sum() + 4 * call_s)):
             return tally.timing
 
 
@@ -50,6 +50,12 @@ def test_a_quarter_more_time_in_a_few_calls_is_neither_same_nor_faster(call_s, s
     verdicts = Counter(decide(rng, call_s, never, slow, change).estimate.verdict for _ in range(20))
     assert verdicts["same"] + verdicts["faster"] <= (slow is at_random)  # 150 calls can all be quick by chance
     assert call_s > 1e-3 or verdicts["slower"] >= 16
+
+
+def test_a_long_block_that_a_busy_machine_cut_short_is_asked_for_again():
+    rng = np.random.default_rng(4)
+    verdicts = {decide(rng, 1e-3, never, every_25th, sharing=8).estimate.verdict for _ in range(10)}
+    assert verdicts <= {"slower", "inconclusive"}
 
 
 def test_where_the_budget_ends_first_the_mean_is_reported():

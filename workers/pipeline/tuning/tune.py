@@ -1,15 +1,17 @@
 """Finds the best variant of each case of one benchmark on one device."""
 
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kernwatch.reports.models import MAX_IMPROVEMENTS, Gap, Overall, Tuned, label
+from kernwatch.workers.checkouts import git
 from kernwatch.workers.pipeline.planning import BenchmarkError
 from kernwatch.workers.pipeline.tuning.journal import Journal
 from kernwatch.workers.pipeline.tuning.race import Outcome, best_overall, race
 from kernwatch.workers.pipeline.tuning.screening import Screening
-from kernwatch.workers.pipeline.tuning.trials import CannotGoOn, Trials
+from kernwatch.workers.pipeline.tuning.trials import CannotGoOn, Trials, verdict
 from kernwatch.workers.pipeline.work import Finding, Progress, Way, Work
 from kernwatch.workers.settings import HostSettings
 from kernwatch.workers.task import Tuning
@@ -52,8 +54,7 @@ def tune(work: Work, way: Way, tuning: Tuning) -> Generator[Finding | Gap | Prog
 def _begin(work: Work, way: Way, tuning: Tuning, index: int, earlier: list[_Case]) -> _Case:
     trials = Trials(way, work, work.cases[index][0])
     assert work.head is not None
-    folder = work.head.checkout.root / work.head.folder
-    code = work.head.checkout.commit or (folder, *_files(folder))
+    code = work.head.checkout.commit or _working_tree(work.head.checkout.root, work.head.folder)
     device = work.device.model_copy(update={"ceilings": None})
     identity = repr(
         (code, work.benchmark, trials.case.values, trials.space.axes, device, work.method.cache, tuning.seed)
@@ -65,11 +66,20 @@ def _begin(work: Work, way: Way, tuning: Tuning, index: int, earlier: list[_Case
     return _Case(trials, Screening(trials, tuning, journal, first), journal)
 
 
-def _files(folder: Path) -> Iterator[tuple[Path, int, int]]:
-    """Less hidden folders, and the caches, reports and logs that a command may be writing there."""
-    for path in sorted(folder.iterdir()):
-        if path.is_file() and path.suffix not in (".json", ".jsonl", ".log", ".html", ".pyc"):
-            yield path, path.stat().st_size, path.stat().st_mtime_ns
+def _working_tree(root: Path, folder: str) -> list[tuple[Path, int, int]]:
+    """Changes with any edit that may have mended a failure or changed a time, and not with a command's own output."""
+    paths = set(_files(root / folder))
+    with suppress(git.GitError):
+        paths.update(root / name for name in git.files(root, None))
+    sources = (path for path in paths if path.suffix not in (".json", ".jsonl", ".log", ".html", ".pyc"))
+    return [(path, path.stat().st_size, path.stat().st_mtime_ns) for path in sorted(sources) if path.is_file()]
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    """Less those in hidden folders."""
+    for path in folder.iterdir():
+        if path.is_file():
+            yield path
         elif path.is_dir() and not (path.is_symlink() or path.name.startswith(".")):
             yield from _files(path)
 
@@ -94,7 +104,13 @@ def _overall(cases: list[_Case]) -> dict[str, Overall]:
     raced = [(case.trials, case.outcome) for case in cases if case.outcome]
     findings = best_overall(raced) if len(raced) > 1 else None
     overall = {}
-    for finding, (trials, outcome) in zip(findings or (), raced, strict=False):
+    for finding, case in zip(findings or (), (case for case in cases if case.outcome), strict=False):
+        trials, outcome = case.trials, case.outcome
+        assert outcome is not None
+        place = trials.space.place(finding.variant)
+        if outcome.place == case.screening.baseline and place is not None and verdict(finding) == "faster":
+            # The race had left the baseline variant standing only because noise hid this gain.
+            outcome = case.outcome = Outcome(place, finding, [], outcome.winner)
         estimate = finding.timing.estimate if finding.timing and finding is not outcome.winner else None
         change, interval = (estimate.change, estimate.interval) if estimate else (0, (0, 0))
         overall[label(trials.case.values)] = Overall(variant=finding.variant, change=change, interval=interval)

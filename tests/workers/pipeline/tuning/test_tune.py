@@ -131,9 +131,11 @@ def test_an_interrupted_search_is_resumed_and_a_finished_or_edited_one_is_not(tm
     with closing(events()) as again:
         assert next(counts(again)) == 1
         assert next(count for count in counts(again) if count > 8) == 9
-    write_files(tmp_path, {"scale/include/mended.h": ""})
-    with closing(events()) as edited:
-        assert next(counts(edited)) == 1
+    subprocess.run(["git", "init", "--quiet"], cwd=tmp_path, check=True)
+    for header in ("scale/include/mended.h", "elsewhere/mended.h"):
+        write_files(tmp_path, {header: ""})
+        with closing(events()) as edited:
+            assert next(counts(edited)) == 1
 
 
 @pytest.mark.parametrize("backend", [name for name in BACKENDS if name != "c"])
