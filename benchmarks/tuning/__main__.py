@@ -3,6 +3,7 @@
 python -m benchmarks.tuning replay SPACE.csv...                       # recorded spaces, with noise
 python -m benchmarks.tuning replay SPACE.csv... --search random local optuna kernel_tuner:genetic_algorithm
 python -m benchmarks.tuning small                                     # 300 evaluations of a C kernel with one build
+python -m benchmarks.tuning large                                     # the time to plan a million combinations
 python -m benchmarks.tuning equal --searches 20                       # how often a gain is claimed among equal variants
 
 Optuna and Kernel Tuner are in the `peers` dependency group.
@@ -39,7 +40,7 @@ def replay(args):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("part", choices=["replay", "small", "equal"])
+    parser.add_argument("part", choices=["replay", "small", "large", "equal"])
     parser.add_argument("files", type=Path, nargs="*", help=spaces.Recorded.__doc__)
     parser.add_argument("--search", nargs="+", choices=SEARCHES, default=["kernwatch"])
     parser.add_argument("--evaluations", type=int, nargs="+", default=[100, 200, 400])
@@ -52,7 +53,7 @@ def main():
         return replay(args)
     from benchmarks.tuning import live
 
-    return live.small() if args.part == "small" else live.equal(args.searches)
+    return {"small": live.small, "large": live.large, "equal": lambda: live.equal(args.searches)}[args.part]()
 
 
 if __name__ == "__main__":

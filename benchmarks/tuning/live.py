@@ -22,7 +22,7 @@ BENCH = """
 import numpy as np
 from kernwatch.kernels import Benchmark, Buffer, Kernel
 
-bench = Benchmark(cases=[{{"n": 256}}], axes={axes})
+bench = Benchmark(cases=[{{"n": 256}}], axes={axes}, where={where})
 bench.inputs(lambda case, rng: {{"x": rng.random((case.n, case.n), np.float32)}})
 bench.reference(lambda case, inputs: {{"y": inputs["x"].T}})
 
@@ -33,10 +33,10 @@ def c(case, variant):
 """
 
 
-def _tune(axes, evaluations, seed):
+def _tune(axes, evaluations, seed, where=None):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "transpose.c").write_text(SOURCE)
-        Path(folder, "bench.py").write_text(BENCH.format(axes=axes))
+        Path(folder, "bench.py").write_text(BENCH.format(axes=axes, where=where))
         command = [sys.executable, "-m", "kernwatch.cli", "tune", folder, "--backend=c", "--json"]
         done = subprocess.run(
             [*command, f"--evaluations={evaluations}", f"--seed={seed}"], capture_output=True, cwd=folder, check=True
@@ -49,6 +49,13 @@ def small():
     winner = _tune("{'rows': range(1, 65), 'columns': range(1, 65), 'unused': [0]}", 300, 0)
     seconds = time.monotonic() - start
     print(f"{winner['evaluations']} evaluations in {seconds:.1f} s: {winner['variant']}, {winner['change'] or 0:+.1%}")
+
+
+def large():
+    start = time.monotonic()
+    axes = "{'rows': range(1, 101), 'columns': range(1, 101), 'unused': range(100)}"
+    winner = _tune(axes, 1, 0, where="lambda case, variant: variant.rows <= variant.columns")
+    print(f"{winner['legal']:,} legal variants of a million, planned and one tried in {time.monotonic() - start:.1f} s")
 
 
 def equal(searches):
