@@ -16,7 +16,7 @@ from kernwatch.dashboard.charts.samples import histograms
 from kernwatch.dashboard.charts.search import search_progress
 from kernwatch.dashboard.views import comparison, marks
 from kernwatch.reports import units, winners
-from kernwatch.reports.backends import BACKENDS
+from kernwatch.reports.backends import BACKENDS, SUITE_FORMATS
 from kernwatch.reports.models import label
 from kernwatch.reports.outcome import headline
 
@@ -125,6 +125,7 @@ templates.filters.update(
 )
 templates.globals.update(
     BACKENDS=BACKENDS,
+    SUITE_FORMATS=[("", "Read by a pattern"), *((name, name) for name in SUITE_FORMATS)],
     SECTIONS=comparison.SECTIONS,
     forest=forest,
     headline=headline,

@@ -6,8 +6,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
 from kernwatch.kernels._kernel import Build, StrPath
+from kernwatch.reports.backends import SUITE_FORMATS as FORMATS
 
-FORMATS = ("google-benchmark", "nvbench", "pytest-benchmark", "wall")
 _GROUPS = ("name", "value", "unit")
 
 

@@ -5,3 +5,6 @@ from typing import Literal, get_args
 Backend = Literal["c", "opencl", "vulkan", "cuda", "python", "command"]
 
 BACKENDS: tuple[Backend, ...] = get_args(Backend)
+
+# The outputs that the backend `command` reads without a pattern.
+SUITE_FORMATS = ("google-benchmark", "nvbench", "pytest-benchmark", "wall")

@@ -35,6 +35,7 @@ def submit(name: str, visit: ActionDep, form: Annotated[JobForm, Form()]) -> Res
     scope, budget = form.scope(), {"evaluations": form.evaluations.strip(), "seconds": form.seconds.strip()}
     scope["options"]["tune"] = {name: text for name, text in budget.items() if text} or None
     request = checked(JobRequest, scope | {"head": form.head, "base": form.base.strip() or None})
+    request.trusted = not request.options.suite or visit.caller.may("admin", project)
     request.head, *base = visit.service.mirror(project).resolve_all(*filter(None, [request.head, request.base]))
     request.base = base[0] if base else None
     # A double click sends the same form twice. Once its branch has moved, the same form asks for another job.

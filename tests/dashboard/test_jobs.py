@@ -4,6 +4,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.browser import sign_in, wait_for_charts
@@ -45,6 +46,27 @@ def test_from_the_form_to_a_finished_job(live, page, repository):
     expect(page.get_by_role("row", name="Code size")).to_be_visible()
     page.get_by_role("link", name="Fleet").click()
     expect(page.get_by_text("from 1 comparison")).to_be_visible()
+
+
+@pytest.mark.parametrize(("role", "trusted"), [("submit", False), ("admin", True)])
+def test_a_benchmark_program_is_named_in_the_form(live, page, repository, role, trusted):
+    live.worker(devices=[CPU.model_copy(update={"backend": "command"})], sandboxed=True)
+    page.goto(f"{live.url}/projects/{live.project(repository)}/jobs/new")
+    sign_in(page, live.token(role))
+    page.get_by_label("Head").fill("main")
+    page.get_by_text("A benchmark program").click()
+    page.get_by_label("Program").fill("build/bench --quick")
+    page.get_by_label("Command that builds it").fill("make bench")
+    page.get_by_role("button", name="Submit").click()
+    expect(page.get_by_role("alert")).to_contain_text("either a format")
+    page.get_by_label("Its output").select_option("google-benchmark")
+    page.get_by_role("button", name="Submit").click()
+
+    expect(page.locator("#state .badge")).to_contain_text("queued")
+    job = live.job(page.url.rpartition("/")[2])
+    suite = {name: value for name, value in job["options"]["suite"].items() if value}
+    assert suite == {"command": "build/bench --quick", "format": "google-benchmark", "build": "make bench"}
+    assert job["trusted"] == trusted
 
 
 def test_results_arrive_without_closing_what_is_open(live, page, repository):
