@@ -41,12 +41,26 @@ let tapped = false;
 addEventListener("touchstart", () => (tapped = false), true);
 addEventListener("pointerdown", () => (tapped = false), true);
 
+// Plotly mistakes a quick second tap for the first one, or for a double click. So while picking, taps are placed here.
+const TAP_SLOP_PX = 10;
+let touch;
+addEventListener("pointerdown", (event) => (touch = event.pointerType === "touch" ? event : null), true);
+addEventListener("pointerup", ({ clientX, clientY }) => {
+  const chart = touch?.target.closest(".chart.series");
+  if (!chart || pickButton?.ariaPressed !== "true") return;
+  if (Math.hypot(clientX - touch.clientX, clientY - touch.clientY) > TAP_SLOP_PX) return;
+  const { left, width } = chart.querySelector(".nsewdrag").getBoundingClientRect();
+  const [from, to] = chart.layout.xaxis.range;
+  const place = Math.round(from + ((clientX - left) / width) * (to - from));
+  if (place >= from && place <= to && place in chart.layout.meta.commits) pick(chart, place);
+}, true);
+
 document.addEventListener("chart_click", ({ target: chart, detail }) => {
   if (tapped) return;
   tapped = true;
   const { x } = detail.points[0];
   clearTimeout(leaving);
-  if (pickButton?.ariaPressed === "true") return pick(chart, x);
+  if (pickButton?.ariaPressed === "true") return touch || pick(chart, x);
   const commits = chart.layout.meta.commits;
   if (x === 0) return; // Nothing before it is on the chart.
   const address = new URL(chart.closest("[data-compare]").dataset.compare, location);
