@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from tests.repositories import write_files
 from tests.suites import CRASHES, ERRS, HANGS, SLEEPS, bench_file, by_entry, google_program
 from tests.workers.running import compare_files, measure_folders
@@ -68,6 +70,12 @@ def test_times_nothing():
 """
 
 
+@pytest.fixture(autouse=True)
+def outside_xdist(monkeypatch):
+    """pytest-benchmark times nothing where it sees this."""
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
+
+
 def test_pytest_benchmark_times_only_the_wanted_tests_and_leaves_no_file(tmp_path):
     command = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest -p pytest_benchmark.plugin -q -x tests"
     files = {
@@ -89,13 +97,13 @@ def test_pytest_benchmark_times_only_the_wanted_tests_and_leaves_no_file(tmp_pat
     assert {str(path.relative_to(tmp_path / "head")) for path in tmp_path.rglob("*") if path.is_file()} == set(files)
 
 
-def test_pytest_does_not_time_the_working_tree_in_place_of_a_commit(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "head/python"))  # as an editable install does
+def test_pytest_does_not_time_the_working_tree_in_place_of_a_commit(tmp_path):
     command = f"{sys.executable} -m pytest -p no:schemathesis -p no:hypothesispytest -p no:anyio"
     files = {
         "bench.py": bench_file(command, format="'pytest-benchmark'", build="Build('true')"),
         "test_speed.py": "import pytest, work\ndef test_work(benchmark): pytest.skip(work.__file__)",
         "python/work.py": "",
+        "conftest.py": f"import sys; sys.path.append('{tmp_path}/head/python')",  # as an editable install does
     }
     write_files(tmp_path / "head", files)
     [result] = measure_folders(tmp_path / "head", None, "command").results
