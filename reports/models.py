@@ -1,5 +1,6 @@
 """The report and its parts, as they are printed, sent and stored."""
 
+import sys
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, computed_field
@@ -23,6 +24,9 @@ MAX_SAMPLES = 10_000
 MAX_IMPROVEMENTS = 64
 MAX_REASONS = 10
 
+# Reading the fields' docstrings would take a fifth of a child process's start-up, and only schemas show them.
+_DESCRIBED = "kernwatch.workers.children" not in sys.modules
+
 
 def _storable(text: str) -> str:
     if "\0" in text:
@@ -42,7 +46,7 @@ Count = Annotated[int, Field(ge=0, lt=2**62)]
 class Model(BaseModel):
     """Immutable, finite, and tolerant of fields that a later version adds."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=_DESCRIBED, defer_build=True)
 
     @classmethod
     def model_rebuild(cls, **options: Any) -> bool | None:

@@ -124,7 +124,8 @@ def _commits(root: Path, base_ref: str, head_ref: str | None) -> tuple[Commit, C
     head = git.resolve(root, head_ref) if head_ref else Commit(sha=None, subject="working tree")
     if not git.lacks(root, head.sha, base.sha or ""):
         return base, head, []
-    return base, head, [clip(f"{NO_ANCESTOR} To compare with their merge base, give {base_ref}...{head_ref or ''}")]
+    advice = f"To compare with their merge base, give {base_ref}...{head_ref or ''} (with three dots)."
+    return base, head, [clip(f"{NO_ANCESTOR} {advice}")]
 
 
 def _selected(
