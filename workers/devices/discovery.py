@@ -12,7 +12,7 @@ from kernwatch.workers.backends import traits
 from kernwatch.workers.devices.ceilings import with_known_ceilings
 from kernwatch.workers.host.child import Child, ChildFailed, Workspace
 from kernwatch.workers.host.trouble import HostTrouble
-from kernwatch.workers.pipeline.kernels.runners import OPEN_TIMEOUT_S
+from kernwatch.workers.pipeline.kernels.runners import OPEN_TIMEOUT_S, RUNNER
 from kernwatch.workers.wire import messages as m
 
 
@@ -34,7 +34,7 @@ def discover(backends: Sequence[Backend] = ()) -> Discovery:
     found = Discovery([], [])
     with tempfile.TemporaryDirectory(prefix="kernwatch-") as scratch, ExitStack() as stack:
         children = {
-            backend: stack.enter_context(closing(Child("kernwatch.workers.children.runner", Workspace(Path(scratch)))))
+            backend: stack.enter_context(closing(Child(RUNNER, Workspace(Path(scratch)), family="first")))
             for backend in dict.fromkeys(backends or BACKENDS)
         }
         for backend, child in children.items():

@@ -3,7 +3,6 @@
 import os
 import re
 import select
-import signal
 import subprocess
 import sys
 import tempfile
@@ -20,6 +19,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from kernwatch.reports.models import Status
 from kernwatch.workers.host.endings import ending, signal_of
+from kernwatch.workers.host.forking import Family, Forked, Spawned, fork_server
 from kernwatch.workers.host.trouble import rule_out_the_host
 from kernwatch.workers.settings import HostSettings
 from kernwatch.workers.wire.channel import LACKS_INSTRUCTION, PULSE, Failed, Said, encode
@@ -77,7 +77,7 @@ class Interpreter:
     """What a sandbox must let it read."""
 
 
-def _environment(folder: Path, sandbox: "Sandbox | None") -> dict[str, str]:
+def _environment(sandbox: "Sandbox | None") -> dict[str, str]:
     def passed_on(name: str) -> object:
         return (
             not sandbox
@@ -88,17 +88,22 @@ def _environment(folder: Path, sandbox: "Sandbox | None") -> dict[str, str]:
     environment = {
         name: value for name, value in os.environ.items() if not _SECRET_VARIABLES.fullmatch(name) and passed_on(name)
     }
-    # Drivers' caches would falsify build times, so they start empty in each process. Its later loads are then quick.
     return environment | {
         "PYOPENCL_NO_CACHE": "1",
+        "OPENBLAS_THREAD_TIMEOUT": "4",  # or NumPy's idle threads spin beside the kernel being timed
+        "PYTHONHASHSEED": "0",
+        "KERNWATCH_VULKAN_DISPATCH": HostSettings().vulkan_dispatch,
+    }
+
+
+def _own_variables(folder: Path) -> dict[str, str]:
+    # Drivers' caches would falsify build times, so they start empty in each process. Its later loads are then quick.
+    return {
         "CUDA_CACHE_PATH": str(folder / "cuda"),
         "__GL_SHADER_DISK_CACHE_PATH": str(folder),
         "POCL_CACHE_DIR": str(folder / "pocl"),
         "MESA_SHADER_CACHE_DIR": str(folder / "mesa"),
-        "LD_LIBRARY_PATH": os.pathsep.join(filter(None, [str(folder), environment.get("LD_LIBRARY_PATH")])),
-        "OPENBLAS_THREAD_TIMEOUT": "4",  # or NumPy's idle threads spin beside the kernel being timed
-        "PYTHONHASHSEED": "0",
-        "KERNWATCH_VULKAN_DISPATCH": HostSettings().vulkan_dispatch,
+        "LD_LIBRARY_PATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")])),
     }
 
 
@@ -111,7 +116,10 @@ def _validated(kind: type[Answer], body: bytes) -> Answer:
 
 
 class Child:
-    """Runs a module as `__main__`, with a folder of its own as the argument."""
+    """Runs a module as `__main__`, with a folder of its own as the argument.
+
+    With a `family`, it is a fork server's fork, unless it needs a sandbox or another interpreter.
+    """
 
     def __init__(
         self,
@@ -120,28 +128,25 @@ class Child:
         checkouts: Sequence[Path] = (),
         gpu: bool = False,
         python: Interpreter = Interpreter(),
+        family: Family | None = None,
     ) -> None:
         self._workspace = workspace
         folder = Path(tempfile.mkdtemp(dir=workspace.scratch))
         self._pulse = os.open(folder / "pulse", os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
         os.truncate(self._pulse, PULSE.size)
-        argv = [str(python.path or sys.executable), str(_START), module, str(folder)]
+        start = [str(python.path or sys.executable), str(_START)]
+        argv, environment = [*start, module, str(folder)], _environment(workspace.sandbox)
         if python.variables:  # set only inside a sandbox: LD_PRELOAD, for one, would run code in bubblewrap itself
             argv = ["/usr/bin/env", "--", *(f"{name}={value}" for name, value in python.variables), *argv]
         if workspace.sandbox:
             argv = workspace.sandbox.wrap(
                 argv, readable=python.folders, writable=[workspace.scratch, *checkouts], gpu=gpu
             )
-        self._process = subprocess.Popen(
-            argv,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            bufsize=0,
-            cwd=folder,
-            env=_environment(folder, workspace.sandbox),
-            start_new_session=True,
-        )
+        self._process: Forked | Spawned
+        if family and not (workspace.sandbox or python.path or python.variables):
+            self._process = Forked(fork_server(start, module, family, environment), folder, _own_variables(folder))
+        else:
+            self._process = Spawned(argv, folder, environment | _own_variables(folder))
         assert self._process.stdin and self._process.stdout and self._process.stderr
         self._pipes = self._process.stdin, self._process.stdout, self._process.stderr
         os.set_blocking(self._process.stdin.fileno(), False)
@@ -176,9 +181,7 @@ class Child:
         if not self.alive:
             return
         self.alive = False
-        with suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
+        self._process.end()
         for pipe in self._pipes:
             pipe.close()
         os.close(self._pulse)

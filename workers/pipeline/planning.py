@@ -70,9 +70,8 @@ class Planner:
         self._child.close()
 
     def _start(self) -> Child:
-        return Child(
-            "kernwatch.workers.children.planner", self._workspace, [self.checkout.root], python=self.interpreter
-        )
+        module = "kernwatch.workers.children.planner"
+        return Child(module, self._workspace, [self.checkout.root], python=self.interpreter, family="first")
 
     def _ask(self, request: Said | None, answer: type[Answer]) -> Answer:
         try:

@@ -16,6 +16,8 @@ from kernwatch.workers.wire.plans import Failure
 
 PULSE = struct.Struct("<QQ")
 """A counter that moves while the child makes progress, and the index of the side that it is running."""
+FORK_REPORT = struct.Struct("<q")
+"""What a fork server says of a child: first its process id, and then its exit status."""
 EITHER_SIDE = 2
 LACKS_INSTRUCTION = 114
 """The exit status of a child that met an instruction which this processor lacks. `timer.c` has it too."""
@@ -56,7 +58,7 @@ class Pulse:
 
 def serve(*handlers: Callable[[Any], Said], explain: Callable[[BaseException], str]) -> None:
     """Answers each request with the handler that is annotated to take it, until the line is closed."""
-    _die_with_parent()
+    die_with_parent()
     # Users' code may use standard input and output, so the messages move to other descriptors.
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -88,7 +90,7 @@ def hand_over() -> None:
     Any other end of the copy ends this process too, with the status that a shell would give.
     """
     if not (copy := os.fork()):
-        _die_with_parent()
+        die_with_parent()
     elif (status := os.waitstatus_to_exitcode(os.waitpid(copy, 0)[1])) != _HANDED_BACK:
         end_as(status)
 
@@ -102,7 +104,7 @@ def hand_back() -> NoReturn:
     os._exit(_HANDED_BACK)
 
 
-def _die_with_parent() -> None:
+def die_with_parent() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 

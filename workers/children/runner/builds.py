@@ -14,6 +14,7 @@ from kernwatch.workers.backends.host import run_tool
 from kernwatch.workers.backends.interface import Driver, Step
 from kernwatch.workers.children.runner.cache.footprint import Footprint, footprint, mentions
 from kernwatch.workers.children.runner.cache.keys import Keys
+from kernwatch.workers.children.runner.cache.one_core import on_one_core
 from kernwatch.workers.children.runner.cache.store import Store
 from kernwatch.workers.children.runner.cache.trace import Trace, Unknown, watching
 from kernwatch.workers.wire.channel import Failed
@@ -56,7 +57,7 @@ class Builds:
             self._store.prune()
             self._warm = True
             driver.warm_up_compiler()
-        with watching(driver.scratch) as trace:
+        with on_one_core(), watching(driver.scratch) as trace:
             built = driver.build(recipe, folder)
         entry = None
         if (seen := self._footprint(trace, request)) and not seen.outputs:

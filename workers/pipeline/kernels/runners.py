@@ -6,8 +6,10 @@ from pathlib import Path
 
 from kernwatch.reports.models import Device
 from kernwatch.workers.host.child import Child, ChildFailed, Workspace
+from kernwatch.workers.host.forking import Family
 from kernwatch.workers.wire import messages as m
 
+RUNNER = "kernwatch.workers.children.runner"
 OPEN_TIMEOUT_S = 120
 
 
@@ -58,7 +60,7 @@ class Runners:
 
     def _fork(self) -> Child:
         if self._forker is None or not self._forker.alive:
-            self._forker = self._start()
+            self._forker = self._start("confirming")
         try:
             self._open_in(self._forker, m.Fork(backend=self.device.backend))
         except DeviceError:
@@ -66,8 +68,8 @@ class Runners:
             raise
         return self._forker
 
-    def _start(self) -> Child:
-        return Child("kernwatch.workers.children.runner", self.workspace, self._writable, gpu=self.device.kind == "gpu")
+    def _start(self, family: Family = "first") -> Child:
+        return Child(RUNNER, self.workspace, self._writable, gpu=self.device.kind == "gpu", family=family)
 
     def _open_in(self, runner: Child, *first: m.Fork) -> None:
         try:

@@ -26,7 +26,8 @@ _PR_SET_PTRACER = 0x59616D61
 _CLOCK_REALTIME_COARSE = 5  # the one that files' times come from
 _BEGIN, _END = "/dev/kernwatch-begin", "/dev/kernwatch-end"
 
-_LINE = re.compile(r"(\d+) +(?:<\.\.\. \w+ resumed>(.*)|(.*?)( <unfinished \.\.\.>)?)")
+_LINE = re.compile(r"(\d+) +(?:<\.\.\. \w+ resumed>(.*)|(.*))")
+_UNFINISHED = " <unfinished ...>"
 _CALL = re.compile(r"(\w+)\((.*)\) += (-?\d+)(?: (E\w+))?.*")
 _PATH = re.compile(r'(?:<([\\x0-9a-f]+)>, )?"([\\x0-9a-f]*)"')
 _DESCRIPTOR = re.compile(r"<([\\x0-9a-f]+)>")
@@ -111,10 +112,10 @@ def _calls(log: str) -> list[list[str]]:
     calls: list[list[str]] = []
     unfinished: dict[str, list[str]] = {}
     for line in filter(None, map(_LINE.fullmatch, log.splitlines())):
-        thread, rest, start, split = line.groups()
+        thread, rest, start = line.groups()
         if rest is None:
-            calls.append([thread, start])
-            if split:
+            calls.append([thread, start.removesuffix(_UNFINISHED)])
+            if start.endswith(_UNFINISHED):
                 unfinished[thread] = calls[-1]
         elif thread in unfinished:
             unfinished.pop(thread)[1] += rest
