@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 from kernwatch.reports.backends import Backend
 from kernwatch.reports.models import Device
 from kernwatch.service.access.tokens import Caller
+from kernwatch.service.errors import NotFoundError
 from kernwatch.service.jobs.availability import is_online, known_pools, still_counts
 from kernwatch.service.jobs.pools import NEEDS, Needs, explain, serves
 from kernwatch.service.store.tables import Attempt, Job, Project, Purpose, State, Task, Worker
@@ -109,6 +110,8 @@ def job_views(session: Session, jobs: Sequence[Job]) -> list[JobView]:
     reasons = _pools_reasons(session, stalled)
 
     def view(job: Job) -> JobView:
+        if job.project_id not in projects:
+            raise NotFoundError(f"The project of job {job.id} has just been removed.")
         fields = {name: getattr(job, name) for name in JobView.model_fields if hasattr(job, name)}
         fields |= {"project": projects[job.project_id], "progress": {"total": job.task_count, **counts[job.id]}}
         if offline[job.id]:
