@@ -18,7 +18,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Literal
 
-from kernwatch.workers.wire.channel import FORK_REPORT
+from kernwatch.workers.wire.channel import FORK_REPORT, SESSION_VARIABLES
 
 Family = Literal["first", "confirming"]
 """One server's forks share an address layout, so a flag is confirmed by the fork of another server."""
@@ -43,7 +43,7 @@ class ForkServer:
         try:
             self.process = subprocess.Popen(
                 [*start, "kernwatch.workers.children.forkserver", module, str(libraries)],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 pass_fds=[libraries],
                 cwd=Path(__file__).parent,
@@ -66,7 +66,8 @@ _choosing = threading.Lock()
 
 def fork_server(start: Sequence[str], module: str, family: Family, environment: Mapping[str, str]) -> ForkServer:
     """One whose forks inherit what a process that was started now would."""
-    inherited = dict(environment), os.sched_getaffinity(0)
+    environment = {name: value for name, value in environment.items() if not SESSION_VARIABLES.fullmatch(name)}
+    inherited = environment, os.sched_getaffinity(0)
     with _choosing:
         had, server = _servers.get((module, family), (None, None))
         if not (server and server.usable and had == inherited):

@@ -4,6 +4,7 @@ import ctypes
 import inspect
 import mmap
 import os
+import re
 import signal
 import struct
 import sys
@@ -21,6 +22,12 @@ FORK_REPORT = struct.Struct("<q")
 EITHER_SIDE = 2
 LACKS_INSTRUCTION = 114
 """The exit status of a child that met an instruction which this processor lacks. `timer.c` has it too."""
+# These differ from one terminal or run to the next.
+# Builds and fork servers do not get them, so that both can be reused.
+SESSION_VARIABLES = re.compile(
+    r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|WINDOWID|TMUX(_PANE)?|SSH_(CLIENT|CONNECTION|TTY)|(XDG|TERM)_SESSION_ID"
+    r"|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|PYTEST_CURRENT_TEST"
+)
 
 _PR_SET_PDEATHSIG = 1
 _HANDED_BACK = 113  # an exit status that a kernel is unlikely to choose

@@ -6,6 +6,8 @@ import socket
 from tests.repositories import BENCH, scale_benchmark
 from tests.workers.agent.processes import alive, eventually, run
 
+FORK_SERVER = "kernwatch.workers.children.forkserver"
+
 
 def online(service, name):
     return [
@@ -46,7 +48,8 @@ def test_a_cancel_and_a_time_limit_each_free_the_worker(scene, service):
     limited = scene.submit(time_limit_s=1.5)
     worker.await_event("task ended", 2)
     assert "time limit" in service.wait(limited)["message"]
-    assert worker.descendants() == []
+    idle_servers = [one for one in worker.descendants() if one.ppid() == worker.pid and FORK_SERVER in one.cmdline()]
+    eventually(lambda: worker.descendants() == idle_servers)
 
     scene.open_gate()
     service.call("POST", f"/jobs/{job}/retry")

@@ -11,15 +11,10 @@ from kernwatch.reports.models import Device
 from kernwatch.workers import backends
 from kernwatch.workers.backends.processor import processor_features, processor_name
 from kernwatch.workers.children.runner.cache.footprint import state
-from kernwatch.workers.wire.channel import Failed
+from kernwatch.workers.wire.channel import SESSION_VARIABLES, Failed
 from kernwatch.workers.wire.messages import Command, Recipe
 
 _LAYOUT = 5  # of an entry; a change makes every cached build stale
-# These differ from one terminal or run to the next. Builds do not get them, so that they need not be in the key.
-_SESSION_VARIABLES = re.compile(
-    r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|WINDOWID|TMUX(_PANE)?|SSH_(CLIENT|CONNECTION|TTY)|(XDG|TERM)_SESSION_ID"
-    r"|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|PYTEST_CURRENT_TEST"
-)
 
 
 def _hash(*parts: object) -> str:
@@ -43,7 +38,7 @@ class Keys:
     """Create it after the device is open, so that a compiler inside the driver is among the loaded libraries."""
 
     def __init__(self, device: Device, scratch: Path) -> None:
-        for name in [*filter(_SESSION_VARIABLES.fullmatch, os.environ)]:
+        for name in [*filter(SESSION_VARIABLES.fullmatch, os.environ)]:
             del os.environ[name]
         self._scratch = str(scratch)
         self._host = _LAYOUT, processor_name(), processor_features()  # for -march=native
