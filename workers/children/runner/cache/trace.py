@@ -31,7 +31,8 @@ _UNFINISHED = " <unfinished ...>"
 _CALL = re.compile(r"(\w+)\((.*)\) += (-?\d+)(?: (E\w+))?.*")
 _PATH = re.compile(r'(?:<([\\x0-9a-f]+)>, )?"([\\x0-9a-f]*)"')
 _DESCRIPTOR = re.compile(r"<([\\x0-9a-f]+)>")
-_HARMLESS = re.compile(rb"attach|detach|unknown pid")  # what strace says of a thread that ends as it comes or goes
+# What strace says of a thread that ends as it comes or goes, and of a call that began before it came.
+_HARMLESS = re.compile(rb"attach|detach|unknown pid|entering, ptrace_syscall_info.op == 2")
 _IMPORTED = re.compile(r"\.pyc?$|/__pycache__")
 _FORKS = ("clone", "clone3", "fork", "vfork")
 # For each path in a call's arguments, what its success says. Any other call looks at its first path.
