@@ -1,5 +1,6 @@
 """The list of commands. Each module imports its heavy parts inside its function, which keeps `--help` quick."""
 
+import gc
 import sys
 import traceback
 from typing import Annotated
@@ -24,6 +25,8 @@ from kernwatch.cli.serve import serve
 from kernwatch.cli.tokens import token
 from kernwatch.cli.transfer import export, import_
 from kernwatch.cli.worker import worker
+
+_GC_THRESHOLD = 50_000  # at Python's 700, collecting garbage takes a quarter of a command's start-up
 
 app = typer.Typer(
     help="Build, verify and time compute kernels, and say which commit changed them.",
@@ -74,6 +77,7 @@ def _options(
 
 def main() -> None:
     """Python's own status for an exception would be 1, which CI takes for a regression."""
+    gc.set_threshold(_GC_THRESHOLD)
     try:
         app()
     except OSError as error:

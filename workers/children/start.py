@@ -1,5 +1,6 @@
 """`python start.py MODULE FOLDER` runs a child under any interpreter, though kernwatch is not installed there."""
 
+import gc
 import runpy
 import sys
 from importlib.util import find_spec
@@ -19,4 +20,5 @@ if __name__ == "__main__":
     package = sys.modules["kernwatch"] = ModuleType("kernwatch")
     package.__path__ = [str(here.parents[1])]
     del sys.argv[0]
+    gc.disable()  # until `serve`, as imports leave no garbage
     runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)

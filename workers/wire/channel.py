@@ -1,6 +1,7 @@
 """A child process's end of its pipe to the pipeline: one JSON request in, one JSON answer out."""
 
 import ctypes
+import gc
 import inspect
 import mmap
 import os
@@ -71,6 +72,8 @@ def serve(*handlers: Callable[[Any], Said], explain: Callable[[BaseException], s
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.dont_write_bytecode = True
+    gc.freeze()
+    gc.enable()
 
     routes = {}
     for handler in handlers:
