@@ -27,10 +27,11 @@ DATABASES = ["sqlite", "postgresql"]
 
 def wait_for(condition, timeout_s=60):
     """The condition's first true value."""
-    deadline = time.monotonic() + timeout_s
+    start = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"still not so after {timeout_s} s"
-        time.sleep(0.05)
+        waited = time.monotonic() - start
+        assert waited < timeout_s, f"still not so after {timeout_s} s"
+        time.sleep(min(0.05 + waited / 10, 0.3))  # asking takes the processor from what is waited for
     return value
 
 

@@ -59,7 +59,9 @@ def test_with_the_clusters_defaults_a_job_is_done_though_no_worker_was_ever_seen
 
     [held] = slurm.jobs()
     [worker] = [
-        one for one in psutil.process_iter(["cmdline"]) if f"--server={scene.service.url}" in one.info["cmdline"]
+        one
+        for one in psutil.process_iter(["cmdline"], ad_value=[])
+        if f"--server={scene.service.url}" in one.info["cmdline"]
     ]
     assert len(worker.cpu_affinity()) == 1
     assert worker.environ()["SLURM_JOB_ID"] == str(held)
