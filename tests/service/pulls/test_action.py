@@ -14,6 +14,7 @@ from tests.repositories import Repository, scale_benchmark
 from tests.service.pulls.github import ACTIONS_TOKEN
 from tests.service.pulls.lab import commit_to_pull
 from tests.suites import PATTERN
+from tests.workers.calls.doubling import BENCH, library
 
 ACTION = yaml.safe_load((Path(__file__).parents[3] / "action.yml").read_text())
 STEPS = {step["name"]: step for step in ACTION["runs"]["steps"]}
@@ -101,6 +102,14 @@ def test_a_suite_is_given_by_inputs_that_may_hold_spaces(step, repository, tmp_p
     compared = step("Compare", HEAD=head, BASE=base, **suite)
     summary = (tmp_path / "summary").read_text()
     assert "1 slower" in summary and "Unverified" in summary, compared.stderr
+
+
+def test_a_python_call_runs_in_the_interpreter_that_the_arguments_name(step, repository, tmp_path):
+    base = repository.commit({"double/bench.py": BENCH, "mylib.py": library()})
+    head = repository.commit({"mylib.py": library(factor=3)})
+    compared = step("Compare", HEAD=head, BASE=base, ARGUMENTS=f"--backend python --python {sys.executable}")
+    summary = (tmp_path / "summary").read_text()
+    assert "1 wrong" in summary and "`double`" in summary, compared.stderr
 
 
 def test_a_checkout_that_another_user_owns_is_measured(step, repository, tmp_path):

@@ -7,8 +7,10 @@ from kernwatch.cli.main import app
 from tests.repositories import Repository, scale_benchmark
 from tests.service.pulls.github import APP_ID, SECRET
 from tests.service.pulls.lab import commit_to_pull, forge_settings, only
+from tests.suites import printing
 from tests.workers.agent import processes
 from tests.workers.agent.processes import eventually
+from tests.workers.calls.doubling import BENCH, library
 
 
 def test_from_webhook_to_comment_and_through_a_crash(github, app_pem, tmp_path):
@@ -52,14 +54,17 @@ def test_from_webhook_to_comment_and_through_a_crash(github, app_pem, tmp_path):
 
 
 @only("gitlab")
-def test_a_merge_request_of_a_private_project_gets_its_note(stand_in, tmp_path):
+def test_a_private_projects_merge_request_gets_a_note_on_a_kernel_a_call_and_a_program(stand_in, tmp_path):
     hosted = stand_in.repository("lab/team/kernels")
     hosted.git = repository = Repository(tmp_path / "repository")
-    base = repository.commit(scale_benchmark())
-    head = commit_to_pull(repository, scale_benchmark(factor="3.0f"), ref=stand_in.pull_ref)
+    call = {"double/bench.py": BENCH, "mylib.py": library()}
+    base = repository.commit(scale_benchmark() | call | printing("dot: 1.000 ms"))
+    worse = scale_benchmark(factor="3.0f") | {"mylib.py": library(factor=3)} | printing("dot: 2.000 ms")
+    head = commit_to_pull(repository, worse, ref=stand_in.pull_ref)
     with processes.Lab(tmp_path) as lab:
         service = lab.service(lease_s=30, **forge_settings(stand_in))
-        lab.start("worker", "--server", service.url, "--backend", "c", token=service.token())
+        backends = ["--backend=c", "--backend=python", "--backend=command"]
+        lab.start("worker", "--server", service.url, *backends, token=service.token())
         service.call("POST", "/projects", name="kernels", repository=f"{stand_in.site}/{hosted.name}.git")
         link = ["bot", "link", "kernels", hosted.name, "--forge", "gitlab", "--server", service.url]
         linked = CliRunner().invoke(app, link, env={"KERNWATCH_TOKEN": service.token("admin")})
@@ -68,4 +73,5 @@ def test_a_merge_request_of_a_private_project_gets_its_note(stand_in, tmp_path):
         httpx.post(f"{service.url}/api/v1/webhooks/gitlab", **delivery, timeout=120).raise_for_status()
         eventually(lambda: hosted.gate(1) == "failure")
     [note] = hosted.bot_comments(1)
-    assert "1 wrong" in note["body"] and base[:10] in note["body"]
+    assert "2 wrong, 1 slower" in note["body"] and base[:10] in note["body"]
+    assert all(text in note["body"] for text in ("`scale`", "`double`", "`said`", "Unverified"))
