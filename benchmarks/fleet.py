@@ -233,7 +233,7 @@ async def run(arguments, folder, replicas, admin_token):
     print(f"| Tasks finished exactly once | {once:,} of {tasks:,} | All |")
     print(f"| Jobs done | {states['done']} of {len(job_ids)} | All |")
     print(f"| Acknowledged results lost, doubled | {lost}, {doubled} of {len(stored):,} | 0, 0 |")
-    print(f"| Tasks a second | {tasks / elapsed_s:.1f} | 20 |")
+    print(f"| Tasks a second | {tasks / elapsed_s:.1f} | 30 |")
     print(f"| Peak memory of a replica | {max(each.peak_bytes for each in replicas) / 1e6:.0f} MB | Under 400 MB |")
     print(f"| Submission to start when idle, p95 of {len(pick_ups)} | {p95 * 1000:.0f} ms | Under 250 ms |")
     return once == tasks and states["done"] == len(job_ids) and lost == doubled == 0
