@@ -1,6 +1,6 @@
 """Wall time of whole commands, everything included.
 
-python -m benchmarks.overhead [OTHER_KERNWATCH...]
+python -m benchmarks.overhead [--gpu] [OTHER_KERNWATCH...]
 
 Other installs' `kernwatch` commands, such as an earlier release's, take turns with this one on the same repositories.
 """
@@ -43,9 +43,20 @@ def row(what, installs, folder, *args):
     print(f"| {what} | {' | '.join(cells)} |", flush=True)
 
 
-def main(scratch, commands, studies):
-    installs = [(command, scratch / f"cache-{index}") for index, command in enumerate(commands)]
-    print(f"| Command | {' | '.join(map(str, commands))} |\n|---|{'---|' * len(commands)}")
+def on_the_gpu(scratch, installs):
+    large, compare = [{"n": 1 << 22}], ("compare", "HEAD~", "HEAD", "--backend", "cuda")
+    wrong = Repository(scratch / "wrong")
+    wrong.commit(scale.files("cuda", cases=large))
+    wrong.commit(scale.source("cuda", "y[i] = i == 12345 ? 0.0f : 2.0f * x[i];"))
+    row("`compare` that finds one wrong CUDA kernel", installs, wrong.path, *compare)
+
+    slower = Repository(scratch / "slower")
+    slower.commit(scale.files("cuda", scale.slow("(n >> 14) + 4 * TILE"), cases=large, axes={"tile": list(range(30))}))
+    slower.commit(scale.source("cuda", scale.slow("(n >> 14) + 4 * TILE + 4")))
+    row("30 real regressions of 1%, each confirmed", installs, slower.path, *compare, "--threshold", "0.5")
+
+
+def on_the_cpu(scratch, installs, studies):
     helps = (statistics.median(timed(*one, scratch, "--help")[0] for _ in range(9)) for one in installs)
     print(f"| `kernwatch --help` | {' | '.join(f'{seconds:.2f} s' for seconds in helps)} |")
 
@@ -67,8 +78,14 @@ def main(scratch, commands, studies):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("others", nargs="*", type=Path)
+    parser.add_argument("--gpu", action="store_true", help="the commands that need an NVIDIA GPU, and no others")
     parser.add_argument("--studies", type=Path, help="the `kernels` folder of the oldest install, which all can run")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         commands = [KERNWATCH, *(one.absolute() for one in args.others)]
-        main(Path(folder), commands, args.studies or Path(str(files("kernwatch.kernels"))))
+        installs = [(command, Path(folder, f"cache-{index}")) for index, command in enumerate(commands)]
+        print(f"| Command | {' | '.join(map(str, commands))} |\n|---|{'---|' * len(commands)}")
+        if args.gpu:
+            on_the_gpu(Path(folder), installs)
+        else:
+            on_the_cpu(Path(folder), installs, args.studies or Path(str(files("kernwatch.kernels"))))
