@@ -21,7 +21,7 @@ from pathlib import Path
 from tests.repositories import Repository
 from tests.workers import scale
 
-KERNWATCH = Path(sys.executable).with_name("kernwatch")
+KERNWATCH = Path(shutil.which("kernwatch", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}"))
 STUDIES = ("depthwise_conv", "microkernel", "quantized_linear", "shared_matrix")
 
 

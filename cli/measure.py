@@ -28,9 +28,9 @@ def run(
     output: Output,
 ) -> None:
     """Time every variant against the baseline variant."""
-    from kernwatch.workers import local
-
     with _measuring(selection) as request:
+        from kernwatch.workers import local
+
         report = local.run(path, request)
     raise typer.Exit(output.deliver(report))
 
@@ -51,9 +51,9 @@ def compare(
     output: Output,
 ) -> None:
     """Compare two commits of the current repository."""
-    from kernwatch.workers import local
-
     with _measuring(selection) as request:
+        from kernwatch.workers import local
+
         report = local.compare(base, head, path, bench_from, request)
     raise typer.Exit(output.deliver(report))
 
@@ -68,10 +68,10 @@ def tune(
     output: Output,
 ) -> None:
     """Search a large space for the best variant."""
-    from kernwatch.workers import local
-
     tuning = searching.tuning()
     with _measuring(selection) as request:
+        from kernwatch.workers import local
+
         report = local.run(path, replace(request, options=request.options.model_copy(update={"tune": tuning})))
     status = output.deliver(report)
     searching.write(report)
@@ -82,12 +82,18 @@ def tune(
 
 @contextmanager
 def _measuring(selection: Selection) -> Iterator["Request"]:
-    from kernwatch.cli.progress import showing_progress
-    from kernwatch.workers.local import BadCall, Request
+    from kernwatch.workers.host.child import PLANNER, RUNNER, import_ahead
     from kernwatch.workers.settings import HostSettings
 
     validated(HostSettings)
     options = selection.options()
+    import_ahead(RUNNER)
+    if not options.python:
+        import_ahead(PLANNER)
+
+    from kernwatch.cli.progress import showing_progress
+    from kernwatch.workers.local import BadCall, Request
+
     try:
         with showing_progress() as on_event:
             yield Request(options, backend_names(selection.backend), selection.device or (), on_event)

@@ -17,10 +17,12 @@ from kernwatch.cli.data_folder import ADDRESS_FILE, TOKEN_FILE
 from kernwatch.cli.demo.repository import FIRST, WRONG, commit_changes
 from kernwatch.cli.errors import refuse
 from kernwatch.cli.local_worker import KERNWATCH, without_service_settings
+from kernwatch.reports.backends import BACKENDS
 from kernwatch.reports.markdown import render_comment
 from kernwatch.reports.models import Report, Result, label, result_key
 from kernwatch.reports.outcome import headline, summary_word
 from kernwatch.reports.units import format_change, format_interval, format_time
+from kernwatch.workers.backends import traits
 
 PROJECT = "demo"
 POLL_S = 0.5
@@ -38,7 +40,7 @@ def tour(data: Path, port: int, backends: Sequence[str], serve: bool) -> None:
             typer.echo(f"The dashboard is at {address}, and fills as the jobs run.")
             commits = list(commit_changes(data / "repository"))
             call(client, "POST", "/projects", json={"name": PROJECT, "repository": str(data / "repository")})
-            _await_worker(client, backends)
+            backends = _await_worker(client, backends)
 
             _heading(f"{FIRST.subject}: each variant against the baseline variant")
             _run_job(client, {"head": commits[0][1], "backends": backends})
@@ -83,17 +85,20 @@ def _heading(text: str) -> None:
     typer.secho(f"\n{text}", bold=True)
 
 
-def _await_worker(client: httpx.Client, backends: Sequence[str]) -> None:
+def _await_worker(client: httpx.Client, backends: Sequence[str]) -> list[str]:
+    """Gives the backends to use: those that the worker has, of the ones wanted."""
+    backends = backends or [backend for backend in BACKENDS if traits(backend).way == "kernels"]
     deadline = time.monotonic() + WORKER_WAIT_S
     while not (workers := list(items(client, "/workers"))):
         if time.monotonic() > deadline:
             refuse("the local worker found no device; `kernwatch doctor` says why")
         time.sleep(POLL_S)
-    devices = [device for device in workers[0]["devices"] if not backends or device["backend"] in backends]
+    devices = [device for device in workers[0]["devices"] if device["backend"] in backends]
     if not devices:
         refuse(f"this host has no {' or '.join(backends)} device; `kernwatch doctor` says why")
     for device in devices:
         typer.echo(f"  {device['backend']:7} {device['name']}")
+    return list(dict.fromkeys(device["backend"] for device in devices))
 
 
 def _run_job(client: httpx.Client, request: dict[str, Any], quiet: bool = False) -> tuple[int, Report]:

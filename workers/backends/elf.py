@@ -14,6 +14,7 @@ import shutil
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from kernwatch.reports.models import Model
 from kernwatch.workers.backends.host import libc, run_tool
@@ -46,6 +47,21 @@ class Bundle(Model):
     opens_files: bool = False
 
 
+def _read(path: Path) -> list[Any]:
+    """Its sections."""
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+
+    try:
+        return list(ELFFile(io.BytesIO(path.read_bytes())).iter_sections())
+    except ELFError:
+        raise Failed("build_failed", f"{path.name} is not an ELF shared object") from None
+
+
+def _section(sections: Sequence[Any], name: str) -> Any:
+    return next((one for one in sections if one.name == name), None)
+
+
 def _dependencies(path: Path, beside: Sequence[Path]) -> dict[str, Path]:
     # This checkout's folders go first: the user's own search path often leads to the working tree's libraries.
     search = [*map(str, (path.parent, *beside)), os.environ["LD_LIBRARY_PATH"]]
@@ -57,51 +73,44 @@ def _dependencies(path: Path, beside: Sequence[Path]) -> dict[str, Path]:
     return {name or place: Path(place).resolve() for name, place in found}
 
 
-def code_bytes(path: Path) -> int:
-    from elftools.elf.elffile import ELFFile
+class Essence(NamedTuple):
+    digest: bytes
+    """Of what is loaded and exported, which is the same wherever the library was built."""
+    code_bytes: int
 
-    with path.open("rb") as file:
-        return sum(part["sh_size"] for part in ELFFile(file).iter_sections() if part["sh_flags"] & _SHF_EXECINSTR)
+
+def essence(path: Path) -> Essence:
+    return _essence(_read(path))
 
 
-def essence(path: Path) -> bytes:
-    """A digest of what is loaded and exported, which is the same wherever the library was built."""
-    from elftools.elf.elffile import ELFFile
-
+def _essence(sections: Sequence[Any]) -> Essence:
     digest = hashlib.sha256()
-    with path.open("rb") as file:
-        elf = ELFFile(file)
-        for symbol in elf.get_section_by_name(".dynsym").iter_symbols():
-            digest.update(f"{symbol.name} {symbol['st_value']}".encode())
-        for section in elf.iter_sections():
-            if section["sh_flags"] & _SHF_ALLOC and section.name not in _PLACE_DEPENDENT:
-                digest.update(section.data())
-    return digest.digest()
+    for symbol in _section(sections, ".dynsym").iter_symbols():
+        digest.update(f"{symbol.name} {symbol['st_value']}".encode())
+    for section in sections:
+        if section["sh_flags"] & _SHF_ALLOC and section.name not in _PLACE_DEPENDENT:
+            digest.update(section.data())
+    return Essence(digest.digest(), sum(one["sh_size"] for one in sections if one["sh_flags"] & _SHF_EXECINSTR))
 
 
 def bundle(path: Path, beside: Sequence[Path], folder: Path) -> Bundle:
     """Copies the shared object at `path` into `folder`, with its own libraries."""
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.elffile import ELFFile
-
-    needed = _dependencies(path, beside)
+    first = _read(path)
+    dynamic = _section(first, ".dynamic")
+    needed = _dependencies(path, beside) if dynamic and any(dynamic.iter_tags("DT_NEEDED")) else {}
     system = {name for name, place in needed.items() if any(map(place.is_relative_to, _SYSTEM_FOLDERS))}
     own = {"": path} | {name: place for name, place in needed.items() if name not in system}
     files = {name: f"{index}.so" for index, name in enumerate(own)}
     libraries, digest = [], hashlib.sha256(str(sorted(system)).encode())
-    opens_files = False
+    opens_files, size = False, 0
     for name, place in own.items():
-        data = bytearray(place.read_bytes())
-        try:
-            elf = ELFFile(io.BytesIO(data))
-        except ELFError:
-            raise Failed("build_failed", f"{place.name} is not an ELF shared object") from None
-        strings, symbols = elf.get_section_by_name(".dynstr"), elf.get_section_by_name(".dynsym")
+        data, sections = bytearray(place.read_bytes()), _read(place) if name else first
+        strings, symbols = _section(sections, ".dynstr"), _section(sections, ".dynsym")
         if strings is None or symbols is None:
             raise Failed("build_failed", f"{place.name} exports nothing: build it with -shared")
 
         names = {}
-        for tag in elf.get_section_by_name(".dynamic").iter_tags():
+        for tag in _section(sections, ".dynamic").iter_tags():
             if tag.entry.d_tag == "DT_SONAME":
                 names[strings["sh_offset"] + tag.entry.d_val] = files[name]
             elif tag.entry.d_tag == "DT_NEEDED" and tag.needed in files:
@@ -112,11 +121,12 @@ def bundle(path: Path, beside: Sequence[Path], folder: Path) -> Bundle:
             if symbol["st_info"]["bind"] == "STB_LOOS":
                 at = symbols["sh_offset"] + index * symbols["sh_entsize"] + 4
                 data[at] = _STB_WEAK << 4 | data[at] & 0xF
-        digest.update(essence(place))
+        found = _essence(sections)
+        digest.update(found.digest)
+        size += found.code_bytes
         (folder / files[name]).write_bytes(data)
         libraries.append(Library(file=files[name], names=names))
     places = [str(needed[name]) for name in sorted(system)]
-    size = sum(map(code_bytes, own.values()))
     return Bundle(
         libraries=libraries, system=places, digest=digest.hexdigest(), code_bytes=size, opens_files=opens_files
     )

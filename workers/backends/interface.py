@@ -103,8 +103,9 @@ class Driver(ABC):
         The cache watches which files this reads, so it must read them anew each time.
         """
 
+    @staticmethod
     @abstractmethod
-    def listing(self, folder: Path) -> str:
+    def listing(folder: Path) -> str:
         """The generated code as text, or nothing where the toolchain gives none."""
 
     def warm_up_compiler(self) -> None:  # noqa: B027

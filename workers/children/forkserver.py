@@ -56,7 +56,7 @@ def _fork_and_report(pipes: list[int], reports: int) -> None:
 
 
 def main(module: str, libraries: int) -> None:
-    importlib.import_module(f"{module}.__main__")
+    importlib.import_module(f"{module}.__main__").load_ahead()
     del sys.modules[f"{module}.__main__"]
     gc.freeze()  # or each child's collections would copy all that was imported
 

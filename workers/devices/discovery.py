@@ -10,9 +10,9 @@ from kernwatch.reports.backends import BACKENDS, Backend
 from kernwatch.reports.models import Device
 from kernwatch.workers.backends import traits
 from kernwatch.workers.devices.ceilings import with_known_ceilings
-from kernwatch.workers.host.child import Child, ChildFailed, Workspace
+from kernwatch.workers.host.child import RUNNER, Child, ChildFailed, Workspace
 from kernwatch.workers.host.trouble import HostTrouble
-from kernwatch.workers.pipeline.kernels.runners import OPEN_TIMEOUT_S, RUNNER
+from kernwatch.workers.pipeline.kernels.runners import OPEN_TIMEOUT_S
 from kernwatch.workers.wire import messages as m
 
 

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 Answer = TypeVar("Answer", bound=Said)
 
+PLANNER, RUNNER = "kernwatch.workers.children.planner", "kernwatch.workers.children.runner"
 MAX_ANSWER_BYTES = 64 << 20
 _KEPT_OUTPUT_BYTES = 1500
 _POLL_S = 0.05
@@ -113,6 +114,11 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 def _validated(kind: type[Answer], body: bytes) -> Answer:
     answer: Answer = _adapter(kind).validate_json(body)
     return answer
+
+
+def import_ahead(module: str) -> None:
+    """Starts the fork server of children that will soon be needed, so that several import side by side."""
+    fork_server([sys.executable, str(_START)], module, "first", _environment(None))
 
 
 class Child:

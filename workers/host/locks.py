@@ -67,7 +67,7 @@ class Locks:
                 if waits == 500:
                     log.warning("Waiting for another kernwatch on this host, which holds %s", path)
                 self._on_wait()
-                time.sleep(0.02)
+                time.sleep(min(0.001 + waits / 4000, 0.02))
             yield
         finally:
             os.close(descriptor)

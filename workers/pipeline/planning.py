@@ -3,7 +3,7 @@
 from typing import TypeVar
 
 from kernwatch.workers.checkouts.checkout import Checkout
-from kernwatch.workers.host.child import Child, ChildFailed, Interpreter, Workspace
+from kernwatch.workers.host.child import PLANNER, Child, ChildFailed, Interpreter, Workspace
 from kernwatch.workers.wire import plans as m
 from kernwatch.workers.wire.channel import Failed, Said
 
@@ -70,8 +70,7 @@ class Planner:
         self._child.close()
 
     def _start(self) -> Child:
-        module = "kernwatch.workers.children.planner"
-        return Child(module, self._workspace, [self.checkout.root], python=self.interpreter, family="first")
+        return Child(PLANNER, self._workspace, [self.checkout.root], python=self.interpreter, family="first")
 
     def _ask(self, request: Said | None, answer: type[Answer]) -> Answer:
         try:

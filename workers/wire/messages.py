@@ -137,8 +137,11 @@ class VerifiedAgain(Model):
 
 
 class Diff(Model):
-    base: list[Artifact]
-    head: list[Artifact]
+    """Between the code in two lists of artifacts' folders. It needs no open device."""
+
+    backend: Backend
+    base: list[str]
+    head: list[str]
 
 
 class Text(Model):

@@ -187,7 +187,8 @@ class CDriver(Driver):
         cost = BuildCost(time_ns=elapsed, code_bytes=bundle.code_bytes)
         return Built(bundle.digest.encode(), cost, opens_files=bundle.opens_files)
 
-    def listing(self, folder: Path) -> str:
+    @staticmethod
+    def listing(folder: Path) -> str:
         return "\n".join(elf.disassemble(folder / library.file) for library in _bundle(folder).libraries)
 
     def timer(self, launch: Launch) -> Any:

@@ -284,7 +284,8 @@ class CudaDriver(Driver):
         loaded = b"".join(part.name.encode() + part.data() for part in sections)
         return Built(loaded + f"{cost.registers} {cost.shared_bytes}".encode(), cost)
 
-    def listing(self, folder: Path) -> str:
+    @staticmethod
+    def listing(folder: Path) -> str:
         if shutil.which("nvdisasm"):
             text = host.run_tool(["nvdisasm", "--print-code", folder / "module.cubin"])
             return re.sub(r"(?m)^\s*/\*[0-9a-f]+\*/\s*", "  ", text)

@@ -105,11 +105,13 @@ class OpenCLDriver(Driver):
         kept = pocl.keep_machine_code((step.folder / "binary").read_bytes(), step.launch.recipe, step.folder)
         if kept is None:
             return None
-        return Built(elf.essence(kept), cost.model_copy(update={"code_bytes": elf.code_bytes(kept)}))
+        essence = elf.essence(kept)
+        return Built(essence.digest, cost.model_copy(update={"code_bytes": essence.code_bytes}))
 
-    def listing(self, folder: Path) -> str:
-        if self._nvidia:
-            return parameters.without_description((folder / "binary").read_bytes()).decode(errors="replace").strip("\0")
+    @staticmethod
+    def listing(folder: Path) -> str:
+        if (binary := (folder / "binary").read_bytes()).startswith(b"//"):  # NVIDIA's PTX
+            return parameters.without_description(binary).decode(errors="replace").strip("\0")
         return "\n".join(map(elf.disassemble, pocl.machine_code(folder)))
 
     def from_binary(self, folder: Path) -> Any:

@@ -129,7 +129,8 @@ class VulkanDriver(Driver):
             return None
         return Built(_code(Module(shader_in(step.folder).code), step.launch.recipe), cost.model_copy(update=figures))
 
-    def listing(self, folder: Path) -> str:
+    @staticmethod
+    def listing(folder: Path) -> str:
         if not shutil.which("spirv-dis"):
             return ""
         return host.run_tool(["spirv-dis", "--no-header", "--no-indent", folder / "module.spv"])

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import importlib
 import inspect
 import operator
 import os
@@ -200,6 +201,11 @@ class Planner:
         if inspect.isfunction(bench._check) and bench._check.__name__ != "<lambda>":
             source = ast.dump(ast.parse(textwrap.dedent(inspect.getsource(bench._check))))
         return hashlib.sha256(f"{bench._rtol} {bench._atol} {bool(bench._check)} {source}".encode()).hexdigest()
+
+
+def load_ahead() -> None:
+    """What each fork of this process would otherwise load on first use."""
+    importlib.import_module("numpy.ma")
 
 
 if __name__ == "__main__":

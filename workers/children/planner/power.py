@@ -16,8 +16,9 @@ from kernwatch.workers.children.planner.tolerance import (
     agree,
     columns,
     fields,
-    first_difference,
     is_float,
+    none_finite,
+    same,
     tolerance_of,
     typical_magnitude,
 )
@@ -35,11 +36,6 @@ def judge(problem: Problem) -> list[str]:
         _require_telling_tolerances(problem)
     lax = _lax_check(problem) if problem.bench._check else _lax_tolerances(problem)
     return list(islice(chain(_dull_answers(problem), lax, _dropped_tile(problem)), _MOST_DOUBTS))
-
-
-def _same(actual: Array, expected: Array, rtol: float | None = 0, atol: float | None = 0) -> bool:
-    pairs = fields("", expected, actual)
-    return all(agree(got, wanted, tolerance_of(wanted, rtol, atol)) for _, (wanted, got) in pairs)
 
 
 def _zeros(like: Array) -> Array:
@@ -65,7 +61,7 @@ def _require_telling_tolerances(problem: Problem) -> None:
     rtol, atol = problem.tolerances
 
     def excused(actual: Array, expected: Array) -> bool:
-        return _same(actual, expected, rtol, atol) and not _same(actual, expected)
+        return same(actual, expected, rtol, atol) and not same(actual, expected)
 
     for name, expected in problem.expected.items():
         if name in problem.inputs and excused(problem.inputs[name], expected):
@@ -76,7 +72,7 @@ def _require_telling_tolerances(problem: Problem) -> None:
 
 def _require_telling_check(problem: Problem) -> None:
     idle = {name: _untouched(problem, name) for name in problem.expected}
-    if not all(_same(idle[name], expected) for name, expected in problem.expected.items()) and _passes(problem, idle):
+    if not all(same(idle[name], expected) for name, expected in problem.expected.items()) and _passes(problem, idle):
         fix = "the check must return or assert its answer, and reject NaN"
         raise ValueError(f"a kernel that does nothing would pass: {fix}")
 
@@ -85,7 +81,7 @@ def _dull_answers(problem: Problem) -> Iterator[str]:
     """Notes on expected outputs that a kernel could produce without computing anything."""
     other = next(problem.unseen(BEFORE), None)
     for name, expected in problem.expected.items():
-        dull = [field for field, (one,) in fields(name, expected) if is_float(one) and _none_finite(one)]
+        dull = [field for field, (one,) in fields(name, expected) if is_float(one) and none_finite(one)]
         # A single value beside the real outputs may rightly be constant.
         is_flag = expected.size == 1 < len(problem.expected)
         if dull:
@@ -98,10 +94,6 @@ def _dull_answers(problem: Problem) -> Iterator[str]:
         fix = "draw the inputs from rng, in shapes that the case fixes"
         fix = fix if problem.repeatable else "let inputs and reference change no global variable"
         yield f"a kernel that remembered its answer would pass: {fix}"
-
-
-def _none_finite(array: Array) -> bool:
-    return not typical_magnitude(array) and np.ma.count(array) > 0 and not np.isfinite(np.ma.compressed(array)).any()
 
 
 def _lax_tolerances(problem: Problem) -> Iterator[str]:
@@ -128,7 +120,7 @@ def _lax_check(problem: Problem) -> Iterator[str]:
                 actual = {one: np.asarray(array) for one, array in problem.expected.items()}
                 _, (spoilt,) = list(fields(name, actual[name]))[index]
                 spoilt[...] = garbage
-                if not _same(garbage, wanted) and _passes(problem, actual):
+                if not same(garbage, wanted) and _passes(problem, actual):
                     yield f"the check would pass if {field} {what}: make it compare {field}"
                     return
 
@@ -156,7 +148,7 @@ def _dropped_tile(problem: Problem) -> Iterator[str]:
         np.moveaxis(inputs[name], axis, 0)[-_TILE:] = 0
         with trying():
             short = {one: np.asarray(array) for one, array in problem.reference(inputs).items()}
-            changed = any(first_difference(one, short[one], wanted, 0, 0) for one, wanted in problem.expected.items())
+            changed = not all(same(short[one], wanted) for one, wanted in problem.expected.items())
             if changed and not problem.objection(short):
                 yield (
                     f"a kernel that left out the last {_TILE} of {name}'s {inputs[name].shape[axis]} (axis {axis}) "

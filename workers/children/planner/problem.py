@@ -20,6 +20,7 @@ from kernwatch.workers.children.planner.tolerance import (
     first_difference,
     is_float,
     missed_update,
+    same,
     tolerance_of,
 )
 
@@ -165,7 +166,7 @@ class Problem:
                     field *= 1 + draw / 4  # which keeps signs, zeros, order and bounds
         if {name: (array.dtype, array.shape) for name, array in inputs.items()} != self.inputs.layouts:
             return None
-        if not any(first_difference(name, array, self.inputs[name], 0, 0) for name, array in inputs.items()):
+        if all(same(array, self.inputs[name]) for name, array in inputs.items()):
             return None
         other = _Unseen(self.bench, self.case, inputs, self._folder)
         other.draw, other.timed = draw, self

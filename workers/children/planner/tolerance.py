@@ -10,7 +10,7 @@ from kernwatch.workers.children.planner.floats import float_type, widened
 
 _MOST_ATOL_SHARE = 2**-6  # fp8 is coarse only in its last rounding, which rtol covers
 _LEAST_FILLER = 1e4  # below float16's largest, and the smallest of the figures that stand in for infinity
-_CHUNK = 1 << 20  # the temporaries for a whole output would take ten times its size
+_CHUNK = 1 << 15  # so that the temporaries, which take ten times its size, stay in the processor's cache
 _MOST_FOR_A_MEDIAN = 1 << 22
 _MOST_COLUMNS = 16
 _ROUNDING_STEPS = 16  # an update smaller than this many may be the reference's own rounding
@@ -94,6 +94,17 @@ def agree(actual: Array, expected: Array, tolerance: Tolerance) -> bool:
     return actual.shape == expected.shape and not any(one.size for one in _mismatches(actual, expected, tolerance))
 
 
+def same(actual: Array, expected: Array, rtol: float | None = 0, atol: float | None = 0) -> bool:
+    """Whether all fields match. It stops at the first difference."""
+    pairs = fields("", expected, actual)
+    return all(agree(got, wanted, tolerance_of(wanted, rtol, atol)) for _, (wanted, got) in pairs)
+
+
+def none_finite(array: Array) -> bool:
+    counted = (widened(np.ma.compressed(chunk)) for (chunk,) in _chunks(array))
+    return not any(np.isfinite(part).any() for part in counted) and np.ma.count(array) > 0
+
+
 def first_difference(
     name: str,
     actual: Array,
@@ -106,6 +117,8 @@ def first_difference(
     if actual.shape != expected.shape:
         return f"{name} has shape {actual.shape}, expected {expected.shape}"
     for field, (wanted, got) in fields(name, expected, actual):
+        if agree(got, wanted, Tolerance()):  # which spares finding the typical magnitude
+            continue
         mismatches = _mismatches(got, wanted, tolerance_of(wanted, rtol, atol))
         if wrong := [(int(indices[0]), indices.size) for indices in mismatches if indices.size]:
             count = sum(size for _, size in wrong)

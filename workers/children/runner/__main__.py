@@ -2,11 +2,13 @@
 
 import difflib
 import gc
+import importlib
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from kernwatch.reports.models import MAX_DIFF, clip
+from kernwatch.reports.models import MAX_DIFF, Model, clip
 from kernwatch.workers.backends import driver_class
 from kernwatch.workers.backends.interface import Unavailable
 from kernwatch.workers.children.runner.blocks import Blocks
@@ -120,12 +122,21 @@ class Runner:
         return Inquiry(self._driver, request, self._memo, self._pulse).evidence()
 
     def diff(self, request: m.Diff) -> m.Text:
-        base, head = (
-            "\n".join(map(self._driver.listing, dict.fromkeys(Path(one.folder) for one in side))).splitlines()
-            for side in (request.base, request.head)
-        )
+        listing = driver_class(request.backend).listing
+        with ThreadPoolExecutor() as threads:
+            sides = [threads.map(listing, map(Path, side)) for side in (request.base, request.head)]
+        base, head = ("\n".join(side).splitlines() for side in sides)
         lines = difflib.unified_diff(base[:_MAX_LISTING_LINES], head[:_MAX_LISTING_LINES], "base", "head", lineterm="")
         return m.Text(text=clip("\n".join(lines), MAX_DIFF))
+
+
+def load_ahead() -> None:
+    """What each fork of this process would otherwise load on first use."""
+    for name in ("numpy.random", "elftools.elf.elffile", "kernwatch.workers.children.runner.explaining"):
+        importlib.import_module(name)
+    for model in vars(m).values():
+        if isinstance(model, type) and issubclass(model, Model) and model.__module__ == m.__name__:
+            model.model_rebuild()
 
 
 if __name__ == "__main__":

@@ -6,7 +6,8 @@ import json
 import os
 import tempfile
 import time
-from contextlib import suppress
+from collections import Counter
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from kernwatch.reports.models import BuildCost
@@ -19,6 +20,10 @@ from kernwatch.workers.children.runner.cache.store import Store
 from kernwatch.workers.children.runner.cache.trace import Trace, Unknown, watching
 from kernwatch.workers.wire.channel import Failed
 from kernwatch.workers.wire.messages import Artifact, Command, Compile
+
+# Tracing a quick build costs more than building it twice. Once a source has had this many in a row, its further
+# variants are traced, and so cached, only when they are wanted a second time.
+_QUICK_S, _MANY = 0.15, 6  # seconds of processor time
 
 
 def _footprint_file(folder: str | Path) -> Path:
@@ -34,6 +39,7 @@ class Builds:
         self._last_command: dict[str, tuple[Command, int]] = {}
         self._last_root = ""
         self._warm = False
+        self._quick = Counter[str]()
         self._first_costs: dict[str, BuildCost] = {}
         self._python_path = os.environ.get("PYTHONPATH")
 
@@ -57,8 +63,12 @@ class Builds:
             self._store.prune()
             self._warm = True
             driver.warm_up_compiler()
-        with on_one_core(), watching(driver.scratch) as trace:
+        traced = self._quick[recipe.source] < _MANY or self._store.wanted_before(key)
+        with on_one_core(), watching(driver.scratch) if traced else nullcontext(Trace()) as trace:
+            before = sum(os.times()[:4])
             built = driver.build(recipe, folder)
+            quick = sum(os.times()[:4]) - before < _QUICK_S and not driver.compiles_at_launch
+        self._quick[recipe.source] = self._quick[recipe.source] + 1 if quick else 0
         entry = None
         if (seen := self._footprint(trace, request)) and not seen.outputs:
             if mentions(folder.rglob("*"), request.root):

@@ -14,11 +14,18 @@ from kernwatch.workers.settings import HostSettings
 from kernwatch.workers.wire import messages as m
 
 Key = TypeVar("Key")
+Answer = TypeVar("Answer")
 
 BUILD_TIMEOUT_S = 600
 _MOST = 8  # each opens the device, which on a GPU takes some hundred MB of its memory
 _WORTH_STARTING = 4  # builds
 _POLL_S = 0.1
+
+
+def awaited(future: Future[Answer], workspace: Workspace) -> Answer:
+    while not wait([future], _POLL_S).done:
+        workspace.raise_if_stopped()
+    return future.result()
 
 
 class Builders(Generic[Key]):
@@ -48,11 +55,8 @@ class Builders(Generic[Key]):
     def take(self, key: Key) -> m.Artifact | None:
         """Waits for the build, and raises `ChildFailed` if it failed. None if the main runner must build it instead."""
         self._expected.pop(key, None)
-        if (build := self._builds.pop(key, None)) is None:
-            return None
-        while not wait([build], _POLL_S).done:
-            self._workspace.raise_if_stopped()
-        return build.result()
+        build = self._builds.pop(key, None)
+        return awaited(build, self._workspace) if build else None
 
     def close(self) -> None:
         self._ended.set()

@@ -98,6 +98,8 @@ class CaseRun:
         # Identical kernels under the same check share one status, so that a flaky kernel is never blamed on a commit
         # that did not touch it. Not with `--sanitize`, which rebuilds from sources that may differ.
         twins = base.identical_to(head) and base.held_alike(head) and not rig.sanitizes
+        if not rig.method.glance:
+            rig.diffs.begin(base, head)
         for candidate in (head,) if twins else (base, head):
             rig.verify(candidate)
         if twins and not base.verified:
@@ -105,13 +107,13 @@ class CaseRun:
         finding.identical = base.identical_to(head)  # again, since a driver may finish compiling at the first launch
         if finding.identical and base.ok and head.ok:
             twins = True
-        if base.artifacts and head.artifacts and not rig.method.glance:
-            finding.code_diff = rig.diff(base, head)
 
         if base.ok and head.ok and (rig.method.measure_identical or not finding.identical):
             finding.timing = rig.time(base, head)
         if finding.timing is None and head.ok and (base.ok or not twins):
             finding.timing = rig.time(head)
+        if not rig.method.glance:
+            finding.code_diff = rig.diffs.take(base, head)
         if twins and base.ok != head.ok:
             failed, other = (head, base) if base.ok else (base, head)
             other.status, other.message = failed.status, failed.message

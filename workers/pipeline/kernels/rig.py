@@ -1,7 +1,7 @@
 """Builds, verifies and times variants on one device, and blames each failure on the variant that caused it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from kernwatch.workers.checkouts.checkout import Checkout
 from kernwatch.workers.host.child import ChildFailed
 from kernwatch.workers.pipeline.kernels.builders import BUILD_TIMEOUT_S, Builders
 from kernwatch.workers.pipeline.kernels.candidate import KernelCandidate
+from kernwatch.workers.pipeline.kernels.diffs import Diffs
 from kernwatch.workers.pipeline.kernels.instructions import excused
 from kernwatch.workers.pipeline.kernels.runners import Runners
 from kernwatch.workers.pipeline.kernels.sanitizing import sanitize
@@ -42,7 +43,7 @@ class Rig:
         start = partial(Runners, work.device, cache=work.cache, checkouts=roots)
         self._runners = work.kept.enter_context(closing(start(work.workspace)))
         self._builders = work.kept.enter_context(closing(Builders[Key](start, work.workspace)))
-        self._diffs: dict[str, str] = {}
+        self.diffs = work.kept.enter_context(closing(Diffs(self._runners, work.locks)))
         self._artifacts: dict[Key, m.Artifact | Failed] = {}
 
     def restart(self) -> None:
@@ -128,6 +129,7 @@ class Rig:
 
     def time(self, *candidates: KernelCandidate) -> Timing | None:
         """One candidate alone, or base and head. None if one of them failed."""
+        self._runners.settle()
         with self.locks.timing(self.device.hardware):
             source = KernelSource(self._runners, self.method)
             sampler = Sampler(source, self.method, [candidates])
@@ -135,17 +137,8 @@ class Rig:
             source.verify_again()
         for error in (*sampler.failures, *source.failures):
             self._clear_up_after(error)
+        self._runners.expect_another_flag()
         return None if source.failures else timings.get(candidates)
-
-    def diff(self, base: KernelCandidate, head: KernelCandidate) -> str | None:
-        if base.same_code(head):
-            return None
-        request = m.Diff(base=base.artifacts, head=head.artifacts)
-        key = request.model_dump_json()  # cases often share their code, and disassembling is slow
-        if key not in self._diffs:
-            with suppress(ChildFailed), self.locks.working():
-                self._diffs[key] = self._runners.main().ask(request, m.Text, BUILD_TIMEOUT_S).text
-        return self._diffs.get(key) or None
 
     def evidence(self, request: ExplainKernels) -> Evidence:
         """Raises `ChildFailed`, which must not be blamed on either side."""

@@ -5,11 +5,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kernwatch.reports.models import Device
-from kernwatch.workers.host.child import Child, ChildFailed, Workspace
+from kernwatch.workers.host.child import RUNNER, Child, ChildFailed, Workspace
 from kernwatch.workers.host.forking import Family
 from kernwatch.workers.wire import messages as m
 
-RUNNER = "kernwatch.workers.children.runner"
 OPEN_TIMEOUT_S = 120
 
 
@@ -22,16 +21,30 @@ class Runners:
         self.device, self.workspace = device, workspace
         self._writable = [*checkouts, cache]
         self._open = m.Open(device=device.model_copy(update={"ceilings": None}), cache_dir=str(cache))
-        self._main, self._main_is_open = self._start(), False  # it starts up while the first case is prepared
+        self._opening: set[Child] = set()
+        self._main = self._begin_opening(self._start())  # while the first case is prepared
         self._forker: Child | None = None
+        self._spare = False
+        """Whether the forker has a fork that has run no kernel."""
+        self._flagged = False
 
     def main(self) -> Child:
         if not self._main.alive:
-            self._main, self._main_is_open = self._start(), False
-        if not self._main_is_open:
-            self._open_in(self._main)
-            self._main_is_open = True
-        return self._main
+            self._main = self._begin_opening(self._start())
+        return self._opened(self._main)
+
+    def expect_another_flag(self) -> None:
+        """Flags come in runs, so after one the next one's process opens the device while kernels are verified."""
+        flagged, self._flagged = self._flagged, False
+        if flagged and self._main.alive:  # or the device may take only one process at a time
+            with suppress(DeviceError):
+                self._begin_fork()
+
+    def settle(self) -> None:
+        """Waits for that process, whose start would disturb a timing."""
+        if self._forker and self._forker.alive:
+            with suppress(DeviceError):
+                self._opened(self._forker)
 
     @contextmanager
     def fresh(self) -> Iterator[Child]:
@@ -43,6 +56,7 @@ class Runners:
                 raise
             self._main.close()  # a GPU in exclusive mode takes one process at a time
             forker = self._fork()
+        self._spare, self._flagged = False, True
         try:
             yield forker
         except BaseException:
@@ -59,21 +73,35 @@ class Runners:
             self._forker.close()
 
     def _fork(self) -> Child:
+        return self._opened(self._begin_fork())
+
+    def _begin_fork(self) -> Child:
         if self._forker is None or not self._forker.alive:
-            self._forker = self._start("confirming")
-        try:
-            self._open_in(self._forker, m.Fork(backend=self.device.backend))
-        except DeviceError:
-            self._forker.close()
-            raise
+            self._forker, self._spare = self._start("confirming"), False
+        if not self._spare:
+            _ask(self._forker, m.Fork(backend=self.device.backend))
+            self._begin_opening(self._forker)
+            self._spare = True
         return self._forker
 
     def _start(self, family: Family = "first") -> Child:
         return Child(RUNNER, self.workspace, self._writable, gpu=self.device.kind == "gpu", family=family)
 
-    def _open_in(self, runner: Child, *first: m.Fork) -> None:
-        try:
-            for request in (*first, self._open):
-                runner.ask(request, m.Done, OPEN_TIMEOUT_S)
-        except ChildFailed as error:
-            raise DeviceError(f"the device could not be opened: {error}") from None
+    def _begin_opening(self, runner: Child) -> Child:
+        runner.tell(self._open)
+        self._opening.add(runner)
+        return runner
+
+    def _opened(self, runner: Child) -> Child:
+        if runner in self._opening:
+            self._opening.remove(runner)
+            _ask(runner, None)
+        return runner
+
+
+def _ask(runner: Child, request: m.Fork | None) -> None:
+    try:
+        runner.ask(request, m.Done, OPEN_TIMEOUT_S)
+    except ChildFailed as error:
+        runner.close()
+        raise DeviceError(f"the device could not be opened: {error}") from None

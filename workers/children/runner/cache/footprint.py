@@ -137,9 +137,9 @@ def footprint(trace: Trace, root: str, private: Sequence[str]) -> Footprint:
 
     named = {short: how for path, how in uses.items() if (short := name(path))}
     inputs, outputs, written = _sort_writes(named)
-    listings = {}
+    listings, below_written = {}, tuple(f"{path}/" for path in written)
     for path, how in named.items():
-        if path in written or not written.isdisjoint(map(str, Path(path).parents)):
+        if path in written or path.startswith(below_written):
             continue
         inputs[path] = now = state(path)
         if any((use == "missed") != (now == ABSENT) for use in how):

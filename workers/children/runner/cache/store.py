@@ -54,6 +54,15 @@ class Store:
                     return str(text)
         return None
 
+    def wanted_before(self, key: str) -> bool:
+        """Whether this was asked of the key before."""
+        mark = self._folder / key / "wanted"
+        if not (before := mark.exists()):
+            with suppress(OSError):
+                mark.parent.mkdir(parents=True, exist_ok=True)
+                mark.touch()
+        return before
+
     def keep(self, key: str, footprint: Footprint, source: Path, names: Iterable[str], text: str) -> None:
         names = sorted(names)
         with suppress(OSError):

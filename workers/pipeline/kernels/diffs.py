@@ -1,0 +1,64 @@
+"""The difference between two kernels' generated code, as text."""
+
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+
+from kernwatch.workers.backends import traits
+from kernwatch.workers.host.child import RUNNER, Child, ChildFailed
+from kernwatch.workers.host.locks import Locks
+from kernwatch.workers.pipeline.kernels.builders import BUILD_TIMEOUT_S, awaited
+from kernwatch.workers.pipeline.kernels.candidate import KernelCandidate
+from kernwatch.workers.pipeline.kernels.runners import Runners
+from kernwatch.workers.settings import HostSettings
+from kernwatch.workers.wire import messages as m
+
+
+class Diffs:
+    """NVIDIA's disassembler takes most of a second, so for a GPU it runs while the kernels are verified and timed."""
+
+    def __init__(self, runners: Runners, locks: Locks) -> None:
+        self._runners, self._locks, self._ended = runners, locks, threading.Event()
+        self._own = replace(runners.workspace, stop=self._ended)
+        self._thread = ThreadPoolExecutor(1)
+        self._child: Child | None = None
+        self._texts: dict[str, Future[str] | str] = {}  # cases often share their code
+
+    def begin(self, base: KernelCandidate, head: KernelCandidate) -> None:
+        device = self._runners.device
+        if device.kind != "gpu" or traits(device.backend).compiles_at_launch:  # whose code is not final yet
+            return
+        if (request := self._request(base, head)) and (key := request.model_dump_json()) not in self._texts:
+            self._texts[key] = self._thread.submit(self._aside, request)
+
+    def take(self, base: KernelCandidate, head: KernelCandidate) -> str | None:
+        if not (request := self._request(base, head)):
+            return None
+        if (key := request.model_dump_json()) not in self._texts:
+            self._texts[key] = _text(request, self._runners.main(), self._locks)
+        text = self._texts[key]
+        return (text if isinstance(text, str) else awaited(text, self._runners.workspace)) or None
+
+    def close(self) -> None:
+        self._ended.set()
+        self._thread.shutdown(cancel_futures=True)
+        if self._child:
+            self._child.close()
+
+    def _request(self, base: KernelCandidate, head: KernelCandidate) -> m.Diff | None:
+        if not (base.artifacts and head.artifacts) or base.same_code(head):
+            return None
+        old, new = (list(dict.fromkeys(artifact.folder for artifact in one.artifacts)) for one in (base, head))
+        return m.Diff(backend=self._runners.device.backend, base=old, head=new)
+
+    def _aside(self, request: m.Diff) -> str:
+        if not (self._child and self._child.alive):
+            self._child = Child(RUNNER, self._own, family="first")
+        return _text(request, self._child, Locks(HostSettings().lock_dir, self._own.raise_if_stopped))
+
+
+def _text(request: m.Diff, runner: Child, locks: Locks) -> str:
+    with suppress(ChildFailed), locks.working():
+        return runner.ask(request, m.Text, BUILD_TIMEOUT_S).text
+    return ""
