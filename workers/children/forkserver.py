@@ -1,6 +1,7 @@
 """A process that has imported one child's module, and forks such children on request.
 
 `python start.py kernwatch.workers.children.forkserver MODULE LIBRARIES`, with a socket as its standard input.
+The module's `__main__` has a function `load_ahead`, which is called once before any fork.
 """
 
 import gc

@@ -11,7 +11,9 @@ from kernwatch.workers.host import child, forking
 
 CHILD = """
 import os, subprocess, sys
-import numpy.random
+def load_ahead():
+    import numpy.random
+import numpy
 if __name__ == "__main__":
     for line in sys.stdin:
         print(eval(line), flush=True)

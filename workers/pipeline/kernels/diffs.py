@@ -5,7 +5,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
-from kernwatch.workers.backends import traits
 from kernwatch.workers.host.child import RUNNER, Child, ChildFailed
 from kernwatch.workers.host.locks import Locks
 from kernwatch.workers.pipeline.kernels.builders import BUILD_TIMEOUT_S, awaited
@@ -26,8 +25,7 @@ class Diffs:
         self._texts: dict[str, Future[str] | str] = {}  # cases often share their code
 
     def begin(self, base: KernelCandidate, head: KernelCandidate) -> None:
-        device = self._runners.device
-        if device.kind != "gpu" or traits(device.backend).compiles_at_launch:  # whose code is not final yet
+        if self._runners.device.kind != "gpu":  # it would disturb the timing
             return
         if (request := self._request(base, head)) and (key := request.model_dump_json()) not in self._texts:
             self._texts[key] = self._thread.submit(self._aside, request)
