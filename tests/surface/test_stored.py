@@ -1,11 +1,13 @@
 """What a release stored opens, whole, in every later version. The files in `stored/` are never rewritten.
 
 Each folder there has a data folder's SQLite database and a backup of it, from a real run of the demo on the `c` backend
-and an import of made-up values, and the answers that its own version gave.
+and an import of made-up values, and the answers that its own version gave. From format 2 there are also a Python call,
+a benchmark program, a search, and an encrypted webhook with its key.
 """
 
 import gzip
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -44,6 +46,9 @@ def assert_holds(now, then, where):
 @pytest.mark.parametrize("how", ["in place", "restored to postgresql"])
 def test_a_stored_database_gives_the_same_answers(tmp_path, folder, how):
     settings = make_settings(tmp_path / "data", "sqlite" if how == "in place" else "postgresql")
+    if (key := folder / "secret-key").exists():
+        settings.data_dir.mkdir(exist_ok=True)
+        shutil.copy(key, settings.secret_key_file)
     if how == "in place":
         unpacked(folder, "kernwatch.sqlite", tmp_path / "data/kernwatch.sqlite")
     else:
@@ -55,7 +60,7 @@ def test_a_stored_database_gives_the_same_answers(tmp_path, folder, how):
 
 @pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
 def test_a_stored_report_opens_whole(folder):
-    stored = answers(folder)["/jobs/7/report"]
-    report = Report.model_validate(stored)
-    assert_holds(report.model_dump(mode="json"), stored, "report")
-    assert "wrong" in render_comment(report)
+    stored = {path: answer for path, answer in answers(folder).items() if path.endswith("/report")}
+    reports = {path: Report.model_validate(answer) for path, answer in stored.items()}
+    assert_holds({path: report.model_dump(mode="json") for path, report in reports.items()}, stored, "reports")
+    assert "wrong" in render_comment(reports["/jobs/7/report"])
