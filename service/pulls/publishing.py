@@ -45,7 +45,7 @@ def publish(service: Service, project_id: int, number: int, look: bool) -> None:
                 _put_comment(service, forge, pull, key, notice, look)
         finally:
             # A locked conversation must not keep a required status from its verdict.
-            _set_status(service, link, key, pull.head, look)
+            _set_status(service, link, key, pull.head, look, {(number, pull.subject): notice})
 
 
 @durable("pulls.publish_status")
@@ -55,7 +55,7 @@ def publish_status(service: Service, project_id: int, sha: str, look: bool) -> N
             if (link := session.get(Link, project_id)) is None:
                 return
             key = session.get_one(Project, project_id).name
-        _set_status(service, link, key, sha, look)
+        _set_status(service, link, key, sha, look, {})
 
 
 def _put_comment(service: Service, forge: Forge, pull: Pull, key: str, notice: Notice, look: bool) -> None:
@@ -69,11 +69,13 @@ def _put_comment(service: Service, forge: Forge, pull: Pull, key: str, notice: N
     _note_success(service, pull.project_id, pull.head)
 
 
-def _set_status(service: Service, link: Link, key: str, sha: str, look: bool) -> None:
+def _set_status(
+    service: Service, link: Link, key: str, sha: str, look: bool, known: dict[tuple[int, str], Notice]
+) -> None:
     project_id, request = link.project_id, LinkRequest.model_validate(link.request)
     with service.database.read() as session:
         pulls, entry = concerned_pulls(session, project_id, sha), session.get(QueueEntry, (project_id, sha))
-        status = status_of(session, pulls, entry, request, service.settings.public_url)
+        status = status_of(session, pulls, entry, request, service.settings.public_url, known)
     if status is None:
         return
     digest = _digest(sha, status.state, status.description, status.url)

@@ -19,13 +19,22 @@ def concerned_pulls(session: Session, project_id: int, sha: str) -> list[Pull]:
 
 
 def status_of(
-    session: Session, pulls: list[Pull], entry: QueueEntry | None, link: LinkRequest, public_url: str | None
+    session: Session,
+    pulls: list[Pull],
+    entry: QueueEntry | None,
+    link: LinkRequest,
+    public_url: str | None,
+    known: dict[tuple[int, str], Notice],
 ) -> Notice | None:
-    """The worst of their notices, so that one's pass never opens another's gate."""
+    """The worst of their notices, so that one's pass never opens another's gate.
+
+    known: notices that were just made, by pull request number and subject. Making one reads a whole report.
+    """
     measured = {pull.subject for pull in pulls if _is_measured(pull)}
     said = [(entry.number, queue_notice(session, entry, link, public_url) or _ABOUT_TO_START)] if entry else []
     for pull in pulls:
-        notice = notice_for(session, pull, link, public_url) or (_ABOUT_TO_START if pull.open else None)
+        notice = known.get((pull.number, pull.subject)) or notice_for(session, pull, link, public_url)
+        notice = notice or (_ABOUT_TO_START if pull.open else None)
         if notice is None or (entry and not pull.open):
             continue
         # A draft or a fork need not hold up the very comparison that it waits for.
