@@ -1,16 +1,14 @@
 """The difference between two kernels' generated code, as text."""
 
-import threading
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import replace
 
 from kernwatch.workers.host.child import RUNNER, Child, ChildFailed
 from kernwatch.workers.host.locks import Locks
-from kernwatch.workers.pipeline.kernels.builders import BUILD_TIMEOUT_S, awaited
+from kernwatch.workers.pipeline.kernels.background import Background
+from kernwatch.workers.pipeline.kernels.builders import BUILD_TIMEOUT_S
 from kernwatch.workers.pipeline.kernels.candidate import KernelCandidate
 from kernwatch.workers.pipeline.kernels.runners import Runners
-from kernwatch.workers.settings import HostSettings
 from kernwatch.workers.wire import messages as m
 
 
@@ -18,9 +16,8 @@ class Diffs:
     """NVIDIA's disassembler takes most of a second, so for a GPU it runs while the kernels are verified and timed."""
 
     def __init__(self, runners: Runners, locks: Locks) -> None:
-        self._runners, self._locks, self._ended = runners, locks, threading.Event()
-        self._own = replace(runners.workspace, stop=self._ended)
-        self._thread = ThreadPoolExecutor(1)
+        self._runners, self._locks = runners, locks
+        self._background = Background(runners.workspace, threads=1)
         self._child: Child | None = None
         self._texts: dict[str, Future[str] | str] = {}  # cases often share their code
 
@@ -28,7 +25,7 @@ class Diffs:
         if self._runners.device.kind != "gpu":  # it would disturb the timing
             return
         if (request := self._request(base, head)) and (key := request.model_dump_json()) not in self._texts:
-            self._texts[key] = self._thread.submit(self._aside, request)
+            self._texts[key] = self._background.threads.submit(self._aside, request)
 
     def take(self, base: KernelCandidate, head: KernelCandidate) -> str | None:
         if not (request := self._request(base, head)):
@@ -36,11 +33,10 @@ class Diffs:
         if (key := request.model_dump_json()) not in self._texts:
             self._texts[key] = _text(request, self._runners.main(), self._locks)
         text = self._texts[key]
-        return (text if isinstance(text, str) else awaited(text, self._runners.workspace)) or None
+        return (text if isinstance(text, str) else self._background.result(text)) or None
 
     def close(self) -> None:
-        self._ended.set()
-        self._thread.shutdown(cancel_futures=True)
+        self._background.close()
         if self._child:
             self._child.close()
 
@@ -52,8 +48,8 @@ class Diffs:
 
     def _aside(self, request: m.Diff) -> str:
         if not (self._child and self._child.alive):
-            self._child = Child(RUNNER, self._own, family="first")
-        return _text(request, self._child, Locks(HostSettings().lock_dir, self._own.raise_if_stopped))
+            self._child = Child(RUNNER, self._background.workspace, family="first")
+        return _text(request, self._child, self._background.locks)
 
 
 def _text(request: m.Diff, runner: Child, locks: Locks) -> str:
