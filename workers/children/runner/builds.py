@@ -64,7 +64,10 @@ class Builds:
             self._warm = True
             driver.warm_up_compiler()
         traced = self._quick[recipe.source] < _MANY or self._store.wanted_before(key)
-        with on_one_core(), watching(driver.scratch) if traced else nullcontext(Trace()) as trace:
+        with (
+            on_one_core() if traced else nullcontext(),
+            watching(driver.scratch) if traced else nullcontext(Trace()) as trace,
+        ):
             before = sum(os.times()[:4])
             built = driver.build(recipe, folder)
             quick = sum(os.times()[:4]) - before < _QUICK_S and not driver.compiles_at_launch
