@@ -111,7 +111,7 @@ def tune(device, effect, repeats):
     kernels = kernels_for(device)
     extra = {name: max(1, round(kernel["steps"] * effect)) for name, kernel in kernels.items()}
     tried = {name: {} for name in kernels}
-    for _ in range(3):
+    for _ in range(6):
         pending = {name: kernels[name] for name in kernels if extra[name] not in tried[name]}
         if not pending:
             break
