@@ -16,7 +16,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import kernwatch.kernels
-from kernwatch.kernels._benchmark import BACKENDS
 from kernwatch.reports.markup import table_row
 from kernwatch.reports.models import Gap, Report, Result, label
 from kernwatch.reports.units import format_bytes, format_change, format_interval, format_time
@@ -26,6 +25,7 @@ from kernwatch.workers.pipeline.measure import measure
 from kernwatch.workers.task import Folders, Options
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "studies.md"
+BACKENDS = ("c", "opencl", "vulkan", "cuda")  # the ones that take kernel sources
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ STUDIES = {
 
 
 def run_studies(args):
-    found = discover(args.backend)
+    found = discover(args.backend or BACKENDS)
     # One device of each model.
     devices = list({(d.backend, d.name): d for d in found.devices if args.hardware in (None, d.kind)}.values())
     gaps = [Gap(backend=missing.backend, reason=missing.reason) for missing in found.unavailable]
