@@ -41,7 +41,7 @@ const charts = (() => {
     await loadPlotly();
     const figure = JSON.parse(element.nextElementSibling.textContent);
     const layout = coloured({ template, ...figure.layout, ...(narrow.matches && figure.narrow) });
-    const config = { displayModeBar: false, responsive: true, showTips: false, doubleClick: "reset", typesetMath: false };
+    const config = { displayModeBar: false, responsive: true, showTips: false, doubleClick: false, typesetMath: false };
     await Plotly.react(element, coloured(figure.data), layout, config);
     const announce = (name, detail) => element.dispatchEvent(new CustomEvent(`chart_${name}`, { bubbles: true, detail }));
     if (!("drawn" in element.dataset)) {

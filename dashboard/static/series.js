@@ -34,7 +34,13 @@ function pick(chart, place) {
 // The first click of a double click, which zooms out, must not leave the page.
 const DOUBLE_CLICK_MS = 300;
 let leaving;
-document.addEventListener("chart_doubleclick", () => clearTimeout(leaving));
+document.addEventListener("chart_doubleclick", ({ target: chart }) => {
+  clearTimeout(leaving);
+  // Plotly takes any two quick clicks for a double click, however far apart. While picking, they are two picks.
+  if (!chart.matches(".series") || pickButton?.ariaPressed === "true") return;
+  const { range } = JSON.parse(chart.nextElementSibling.textContent).layout.xaxis;
+  Plotly.relayout(chart, { "xaxis.range": range, "yaxis.autorange": true });
+});
 
 // A tap comes twice: as a touch, and then as the click that the browser makes of it.
 let tapped = false;

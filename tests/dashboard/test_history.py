@@ -69,7 +69,6 @@ def test_two_picked_points_are_compared_and_bisected(live, lab, page):
         wait_for_charts(page)
         page.get_by_role("button", name="Pick two points").click()
         for place, sha in ((3, commits[2]), (0, lab.first)):
-            page.wait_for_timeout(400)  # Any two clicks closer than this are a double click to plotly.
             page.mouse.click(*point_at(page, line_markers(page).nth(place), sha[:10]))
             expect(page.get_by_label("Earlier commit")).to_have_value(sha[:10])
         page.get_by_role("button", name=action).click()
@@ -104,7 +103,7 @@ def test_zooming_in_and_out_names_the_commits_in_view_and_stays_on_the_page(live
     page.mouse.dblclick(end[0] - 20, end[1])
     expect(first_tick).to_have_text("c4")
     page.wait_for_timeout(600)
-    assert "/series/" in page.url
+    assert ("/series/" in page.url, "?" in page.url) == (True, False)
 
 
 def test_every_page_fits_a_phone_and_links_to_its_data(live, lab, page):

@@ -14,7 +14,8 @@ def series_path(lab):
     return f"/projects/{lab.name}/series/{lab.items('/series')[0]['id']}"
 
 
-def test_a_zoom_and_two_picked_points_come_back_from_the_address(live, lab, page):
+def test_a_zoom_and_two_quickly_picked_points_come_back_from_the_address(live, lab, page):
+    page.clock.set_fixed_time(1_800_000_000)  # Plotly then takes any two clicks for a double click.
     lab.store(unpaired([1000] * 80))
     page.goto(live.url + series_path(lab))
     wait_for_charts(page)
@@ -26,8 +27,7 @@ def test_a_zoom_and_two_picked_points_come_back_from_the_address(live, lab, page
     expect(page).to_have_url(re.compile("from=c40&to=c47"))
     press(page, "Pick two points")
     for place in (42, 45):
-        page.wait_for_timeout(400)  # Any two clicks closer than this are a double click to plotly.
-        page.mouse.click(*point_at(page, line_markers(page).nth(place)))
+        page.mouse.click(*point_at(page, line_markers(page).nth(place), f"c{place}"))
     expect(page.get_by_label("Later commit")).to_have_value("c45")
 
     press(page, "Compare")
