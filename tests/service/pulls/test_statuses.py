@@ -9,9 +9,11 @@ import pytest
 from sqlalchemy import select
 
 from kernwatch.service.context import open_service
+from kernwatch.service.pulls import publishing
 from kernwatch.service.pulls.tables import Pull
 from kernwatch.service.settings import Settings
 from tests.repositories import scale_benchmark
+from tests.service.live import wait_for
 from tests.service.pulls.lab import only, slower
 from tests.service.simulated import one_result
 
@@ -52,6 +54,23 @@ def test_ones_pass_does_not_open_anothers_gate_and_its_failure_leaves_with_it(la
     assert (lab.status(head), lab.hosted.status(head)["description"][1:]) == ("failure", "1: 1 slower")
     lab.close() if leaves_by == "closing" else lab.push()
     assert lab.status(head) == "success"
+
+
+def test_a_pass_does_not_stand_over_a_run_asked_for_while_its_comment_was_written(lab, monkeypatch):
+    head, put_comment = lab.push(), publishing._put_comment
+
+    def interrupted(*arguments):
+        monkeypatch.setattr(publishing, "_put_comment", put_comment)
+        lab.send(lab.hosted.say(1, "maintainer", "/kernwatch run"))
+        wait_for(lambda: len(lab.jobs()) == 2)
+        put_comment(*arguments)
+
+    monkeypatch.setattr(publishing, "_put_comment", interrupted)
+    worker = lab.live.worker()
+    worker.complete(worker.claim())
+    wait_for(lambda: len(lab.jobs()) == 2)
+    lab.live.settle()
+    assert (lab.states(), lab.status(head)) == (["done", "queued"], "pending")
 
 
 def test_closing_one_leaves_the_others_status(lab):
