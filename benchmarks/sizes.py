@@ -6,11 +6,10 @@ Memory is all processes' resident anonymous memory, read every 50 ms. A page tha
 """
 
 import json
-import os
 import re
-import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -33,9 +32,9 @@ def one_buffer_in_place():
     return {"bench.py": bench, "scale.c": "void scale(float *x, int n) { for (int i = 0; i < n; i++) x[i] *= 2; }\n"}
 
 
-def anonymous_kib(process):
+def descendants_kib():
     total = 0
-    for one in [process, *process.children(recursive=True)]:
+    for one in psutil.Process().children(recursive=True):
         with suppress(ProcessLookupError, FileNotFoundError):  # it has ended
             rollup = Path(f"/proc/{one.pid}/smaps_rollup").read_text()
             total += sum(map(int, re.findall(r"Pss_Anon: +(\d+)", rollup)))
@@ -50,14 +49,14 @@ def check(output):
 def peak_mib(scratch, files):
     repository = Repository(scratch / "repository")
     repository.commit({f"scale/{name}": text for name, text in files.items()})
-    environment = os.environ | {"KERNWATCH_CACHE_DIR": str(scratch / "cache")}
-    peak, command = 0, [KERNWATCH, *COMPARE, "--measure-identical"]
-    with (scratch / "report.json").open("w") as report:
-        process = psutil.Popen(command, cwd=repository.path, env=environment, stdout=report, stderr=subprocess.DEVNULL)
-        while process.poll() is None:
-            peak = max(peak, anonymous_kib(process))
+    peak = 0
+    with ThreadPoolExecutor(1) as thread:
+        run = thread.submit(timed, KERNWATCH, scratch / "cache", repository.path, *COMPARE, "--measure-identical")
+        while not run.done():
+            peak = max(peak, descendants_kib())
             time.sleep(0.05)
-    check((scratch / "report.json").read_text())
+    _, output = run.result()
+    check(output)
     return peak / 1024
 
 
